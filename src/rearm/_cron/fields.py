@@ -1,0 +1,156 @@
+"""One field of an expression. A set of values is a bit mask: bit n stands for the value n."""
+
+from functools import lru_cache
+
+from rearm._cron.days import LAST, MonthDays, WeekDays
+
+
+class FieldError(Exception):
+    """Its arguments are the field's name, the text at fault, and the rest of a sentence about that text."""
+
+
+class Field:
+    """`*` runs from `star` to `high`. A name may be cut short, to three letters or more."""
+
+    __slots__ = ("name", "low", "high", "star", "names", "allowed")
+
+    def __init__(self, name: str, low: int, high: int, *, star: int, names: str = "", also: str = "") -> None:
+        self.name, self.low, self.high, self.star = name, low, high, star
+        self.names = names.split()  # the first is worth `star`
+        self.allowed = f"{low}-{high}{also}"
+
+    def number(self, text: str, term: str) -> int:
+        """The value of a number or a name, which is part of `term`."""
+        if text.isdigit():
+            if not self.low <= int(text) <= self.high:
+                raise FieldError(self.name, text, f"is outside {self.low}-{self.high}")
+            return int(text)
+        if len(text) >= 3:
+            for value, name in enumerate(self.names, self.star):
+                if name.startswith(text.upper()):
+                    return value
+        if term == "?":
+            problem = "is not allowed there: ? stands alone, as the day of month or the day of week"
+        elif text.upper().partition("(")[0] in ("H", "R"):
+            problem = f"asks for a hashed or random value, which is not supported: choose from {self.allowed}"
+        else:
+            problem = f"is not valid: use *, a range (a-b), a step (*/n), a list (a,b) or one of {self.allowed}"
+        raise FieldError(self.name, term, problem)
+
+
+_MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+_MONDAY_TO_SATURDAY = "MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY"
+_WEEKDAY_FORMS = ", MON-SUN, FRIL (the last Friday), MON#1 (the first Monday)"
+
+SECOND = Field("second", 0, 59, star=0)
+MINUTE = Field("minute", 0, 59, star=0)
+HOUR = Field("hour", 0, 23, star=0)
+DAY = Field("day of month", 1, 31, star=1, also=", L, L-3, 15W, LW")
+MONTH = Field("month", 1, 12, star=1, names=_MONTHS, also=", JAN-DEC")
+# Spring's week starts on Monday and Unix's on Sunday, which shows in `*/2` and `SUN/2`.
+SPRING_WEEKDAY = Field("day of week", 0, 7, star=1, names=f"{_MONDAY_TO_SATURDAY} SUNDAY", also=_WEEKDAY_FORMS)
+UNIX_WEEKDAY = Field("day of week", 0, 7, star=0, names=f"SUNDAY {_MONDAY_TO_SATURDAY}", also=_WEEKDAY_FORMS)
+
+
+@lru_cache(maxsize=1024)
+def values(field: Field, text: str) -> int:
+    """A field that has only ordinary terms."""
+    mask = 0
+    for term in _terms(field, text):
+        mask |= _ordinary(field, term)
+    return mask
+
+
+@lru_cache(maxsize=256)
+def days_of_month(text: str) -> MonthDays:
+    plain = 0
+    before_last, nearest = set(), set()
+    for term in _terms(DAY, "*" if text == "?" else text):
+        upper = term.upper()
+        if upper == "L":
+            before_last.add(0)
+        elif upper == "LW":
+            nearest.add(LAST)
+        elif upper.startswith("L-"):
+            if not (term[2:].isdigit() and 1 <= int(term[2:]) <= 30):
+                raise FieldError(DAY.name, term, "is outside L-1 to L-30")
+            before_last.add(int(term[2:]))
+        elif upper.endswith("W"):
+            nearest.add(DAY.number(term[:-1], term))
+        else:
+            plain |= _ordinary(DAY, term)
+    return plain, frozenset(before_last), frozenset(nearest)
+
+
+@lru_cache(maxsize=256)
+def days_of_week(field: Field, text: str) -> WeekDays:
+    plain = 0
+    counted = set()
+    for term in _terms(field, "*" if text == "?" else text):
+        if "#" in term:
+            day, _, nth = term.partition("#")
+            weekday = field.number(day, term) % 7
+            if not (nth.isdigit() and 1 <= int(nth) <= 5):
+                raise FieldError(field.name, term, "needs 1-5 after the #")
+            counted.add((weekday, int(nth)))
+        elif term[-1] in "Ll":
+            counted.add((field.number(term[:-1], term) % 7, LAST))
+        else:
+            plain |= _ordinary(field, term)
+    return (plain | plain >> 7) & 0x7F, frozenset(counted)
+
+
+def _terms(field: Field, text: str) -> list[str]:
+    terms = text.split(",")
+    if "" in terms:
+        raise FieldError(field.name, text, "has an empty item: take out the spare comma")
+    return terms
+
+
+def _ordinary(field: Field, term: str) -> int:
+    """`*`, `a` or `a-b`, each with or without `/n`."""
+    span, slash, step = term.partition("/")
+    start, dash, end = span.partition("-")
+    if span == "*":
+        first, last = field.star, field.high
+    elif dash:
+        first, last = field.number(start, term), field.number(end, term)
+    else:
+        first = field.number(start, term)
+        last = field.high if slash else first
+    if slash and not (step.isdigit() and int(step) > 0):
+        raise FieldError(field.name, term, "needs a step of 1 or more after the /")
+
+    if first > last and field in (SPRING_WEEKDAY, UNIX_WEEKDAY):  # Sunday is 0 or 7, whichever runs forwards
+        if first == 7:
+            first = 0
+        elif last == 0:
+            last = 7
+    if first > last:
+        raise FieldError(field.name, term, f"runs backwards: {_forwards(field, start, end, stepped=bool(slash))}")
+    stride = int(step) if slash else 1
+    if first + stride > last:  # croniter would read `9-9` as every value
+        return 1 << first
+    return _expand(first, last, stride)
+
+
+def _forwards(field: Field, start: str, end: str, *, stepped: bool) -> str:
+    """How to write a range that wraps round the end of its field."""
+    if stepped:
+        return "list the values, or write two ranges that run from low to high"
+    low, high = str(field.low), str(field.high)
+    if field.names and not start.isdigit():
+        low, high = ("JAN", "DEC") if field is MONTH else ("SUN", "SAT")
+    elif field.names and field is not MONTH:
+        high = "6"
+    halves = [a if field.number(a, a) == field.number(b, b) else f"{a}-{b}" for a, b in ((start, high), (low, end))]
+    return f"write '{','.join(halves)}'"
+
+
+@lru_cache(maxsize=1024)
+def _expand(first: int, last: int, step: int) -> int:
+    from croniter import croniter  # slow to import, and programs without cron never need it
+
+    # Every field's numbers fit in croniter's minute field, where none of its own rules for days apply.
+    minutes = croniter.expand(f"{first}-{last}/{step} * * * *")[0][0]
+    return (1 << 60) - 1 if minutes == ["*"] else sum(1 << int(minute) for minute in minutes)
