@@ -13,7 +13,7 @@ class InvalidInputError(SchedulerError, ValueError):
         self.field = field
 
 
-class NotCallableError(InvalidInputError, TypeError):
+class InvalidCallError(InvalidInputError, TypeError):
     """Bad input that Python's own functions would call a TypeError."""
 
 

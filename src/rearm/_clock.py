@@ -1,0 +1,80 @@
+"""Where a scheduler gets its time: a wall clock, elapsed time, and the offset between the two."""
+
+from __future__ import annotations
+
+import sys
+import time
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rearm._durations import SECOND
+from rearm._instants import to_micros
+
+if TYPE_CHECKING:
+    from collections.abc import Coroutine
+    from contextvars import Context
+    from threading import Event
+
+# freezegun makes time.monotonic frozen or real by stack depth, so one thread could see both. It leaves clock_gettime
+# and functions held in a partial alone, and always freezes datetime.now: each clock here is then consistent.
+if sys.platform == "win32":
+    _monotonic_ns = partial(time.monotonic_ns)
+else:
+    _monotonic_ns = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
+
+_SMALLEST_STEP = max(1_000, round(2 * SECOND * time.get_clock_info("time").resolution))
+
+
+def real_elapsed() -> int:
+    return _monotonic_ns() // 1_000
+
+
+def seconds_until(deadline: int) -> float:
+    """A timeout for a real wait that must end at the elapsed time `deadline`."""
+    return max(0, deadline - real_elapsed()) / SECOND
+
+
+class TimeSource:
+    """The machine's clocks, in microseconds.
+
+    `elapsed() + offset` is the wall time as last measured. The offset changes only when the wall clock steps, so a
+    rate's slots are exactly a period apart, and it errs low, so nothing that is timed by it starts early.
+    """
+
+    inline = False  # True when a test moves time and runs the work itself, with no threads
+
+    def __init__(self) -> None:
+        self.offset = self._measure()
+
+    def elapsed(self) -> int:
+        return _monotonic_ns() // 1_000
+
+    def now(self) -> int:
+        """Read the wall clock, and notice if it has stepped."""
+        wall = to_micros(datetime.now(UTC))
+        if abs(wall - _monotonic_ns() // 1_000 - self.offset) > _SMALLEST_STEP:
+            offset = self._measure()  # or were we only preempted between the two readings?
+            if abs(offset - self.offset) > _SMALLEST_STEP:
+                self.offset = offset
+        return wall
+
+    def sleep(self, micros: int, interrupted: Event) -> None:
+        interrupted.wait(micros / SECOND)
+
+    def attach(self, engine: Any) -> None:
+        """Take over the driving of a started engine. Only an inline source is asked to."""
+        raise NotImplementedError
+
+    def complete(self, coroutine: Coroutine[Any, Any, None], context: Context) -> None:
+        """Run a coroutine to its end. Only an inline source is asked to."""
+        raise NotImplementedError
+
+    def _measure(self) -> int:
+        return max(to_micros(datetime.now(UTC)) - self.elapsed() for _ in range(5)) - 1
+
+
+class Clock:
+    """What `TaskScheduler(clock=...)` takes."""
+
+    _source: TimeSource
