@@ -1,0 +1,1 @@
+"""The scheduler itself. docs/architecture.md shows how the parts fit."""

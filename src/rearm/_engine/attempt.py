@@ -1,0 +1,270 @@
+"""The one path that a run takes, whatever its pool, its clock, or the place where its task is kept."""
+
+from __future__ import annotations
+
+import threading
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rearm._durations import format_duration
+from rearm._engine.around import call_within, is_awaitable
+from rearm._engine.callables import Body, is_async
+from rearm._engine.options import Policy
+from rearm._errors import RunInterrupted, RunTimedOut, StateError
+from rearm._instants import optional_datetime
+from rearm._pools.remote import RemoteRun, Runner
+from rearm._pools.threads import Call
+from rearm._run import CURRENT, Outcome, Run, RunRecord, describe
+from rearm._triggers.base import Rule
+
+if TYPE_CHECKING:
+    from rearm._engine.core import Engine
+
+SUCCEEDED = Outcome.SUCCEEDED
+
+
+class Attempt(Run):
+    """Admit, call the body, settle the outcome, report it, and hand back to whatever owns the schedule.
+
+    It is made, interrupted and expired under the engine's lock, and performed outside it. Times are wall times by
+    `offset`, except `deadline` and `ended`, which are elapsed times.
+    """
+
+    # Most runs leave these as they are, and a class attribute costs a run nothing.
+    manual = False  # `run_now` asked for it
+    final = False  # it may not be retried
+    started: int | None = None
+    completed: int | None = None
+    outcome: Outcome | None = None
+    value: object = None
+    error: BaseException | None = None
+    retry_in: int | None = None  # the wait before the next attempt, if there is to be one
+    deadline: int | None = None
+    ticket = 0
+    stopping = False
+    _raised: BaseException | None = None
+    _noticed = False  # the body has seen that it should stop
+    _hooks: tuple[Callable[[], object], ...] = ()
+    _stopped: threading.Event | None = None
+    _timeout_report: threading.Lock | None = None
+    _reported = False
+    _record: RunRecord | None = None
+
+    engine: Engine
+    body: Body
+    policy: Policy
+    rule: Rule
+    offset: int
+    ended: int
+
+    @abstractmethod
+    def admit(self) -> bool:
+        """Decide whether the body is to be called. If not, set the outcome that says why, where one is owed."""
+
+    @abstractmethod
+    def hand_back(self) -> None:
+        """The run is over and reported: leave `engine.active`, and see to what comes next."""
+
+    def node(self) -> str:
+        return self.engine.node()
+
+    @abstractmethod
+    def group(self) -> str | None:
+        """A name shared by runs of the same kind, for metrics; None if the task has no name of its own."""
+
+    # The path.
+
+    def perform(self) -> bool:
+        engine, policy = self.engine, self.policy
+        runner = policy.pool.runner
+        if not self.admit():
+            return self._conclude()
+        try:
+            if runner is not None:
+                runner.prepare()
+            now = engine.time.elapsed()
+            self.started = now + self.offset
+            if policy.timeout is not None:
+                with engine.lock:
+                    self.deadline = now + policy.timeout
+                    engine.timer.add(self, self.deadline, False)
+            context = Context()
+            value = context.run(self._call, self.body) if runner is None else self._send(runner, context)
+            if value is not None:
+                if not is_awaitable(value):
+                    self.value = value
+                elif engine.time.inline:
+                    engine.time.complete(self._await(value), context)
+                else:
+                    engine.loop.spawn(self._await(value), context, self._resume)
+                    return False  # the thread is free, but the slot is not
+        except BaseException as error:
+            self._raised = error
+        return self._settle()
+
+    def may_block(self) -> bool:
+        policy = self.policy
+        return not is_async(self.body) or policy.lock is not None or policy.pool.runner is not None
+
+    def _call(self, body: Body) -> Any:
+        CURRENT.set(self)
+        if self.stopping:
+            self.check()
+        around = self.engine.around
+        return call_within(around, self, body) if around else body()
+
+    def _send(self, runner: Runner, context: Context) -> Any:
+        if runner.in_process:
+            return runner.call(self, partial(context.run, self._call, self.body))
+        return context.run(self._call, partial(runner.call, self, RemoteRun(self, self.body)))
+
+    async def _await(self, awaitable: Awaitable[object]) -> None:
+        import asyncio
+
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task is not None
+
+        def cancel() -> None:
+            self._noticed = True
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(task.cancel)
+
+        self.on_stop(cancel)
+        try:
+            self.value = await awaitable
+        except asyncio.CancelledError as error:
+            self._raised = RunInterrupted(f"the run of {self._name!r} was interrupted") if self.stopping else error
+        except BaseException as error:
+            self._raised = error
+
+    def _resume(self, began: bool) -> None:
+        """The awaitable has finished. Listeners and triggers may block, so the rest is done off the loop."""
+        if not began:
+            self._raised = StateError("the event loop cancelled the run before it began")
+        self._disarm()
+        self.policy.pool.resume(self._settle, self.engine.time.elapsed())
+
+    def _settle(self) -> bool:
+        """The body has returned or raised."""
+        if self.deadline is not None:
+            self._disarm()
+        error = self._raised
+        if self.outcome is None:
+            if self.stopping and (self._noticed if error is None else isinstance(error, RunInterrupted)):
+                self.outcome = Outcome.INTERRUPTED
+            else:
+                self.outcome = SUCCEEDED if error is None else Outcome.FAILED
+            if error is not None:
+                self.error = error
+                self._consider_retry(error)
+        return self._conclude()
+
+    def _conclude(self) -> bool:
+        self.wind_up()
+        self.ended = ended = self.engine.time.elapsed()
+        if self._timeout_report is not None:
+            self._report_timeout()
+        elif self.outcome is not None:
+            if self.started is not None:
+                self.completed = ended + self.offset
+            self.report()
+        self.hand_back()
+        return True
+
+    def wind_up(self) -> None:
+        """The body is over, and nobody has been told yet."""
+
+    def report(self) -> None:
+        engine = self.engine
+        if engine.listeners:
+            engine.publish(self.record(), self.group())
+        if self.error is not None and self.retry_in is None and self.outcome is not Outcome.INTERRUPTED:
+            engine.report(self.error, self._name)
+
+    def report_as_last(self) -> None:
+        """The retry that was to follow is not going to, so the error handler hears of this attempt after all."""
+        assert self.error is not None
+        self.engine.report(self.error, self._name)
+
+    def _consider_retry(self, error: BaseException) -> None:
+        if self.policy.retry is not None and not self.final:
+            self.retry_in = self.policy.retry._wait_after(self._attempt, error)
+
+    def record(self) -> RunRecord:
+        if self._record is None:
+            assert self.outcome is not None
+            self._record = RunRecord(
+                self._name,
+                self.scheduled_time,
+                optional_datetime(self.started),
+                optional_datetime(self.completed),
+                self.outcome,
+                None if self.error is None else describe(self.error),
+                self._attempt,
+                self.node(),
+            )
+        return self._record
+
+    # Timeouts.
+
+    def fire(self, due: int) -> None:
+        """The deadline has come: signal the body, and report from another thread, as the pool may be full."""
+        assert self.policy.timeout is not None
+        self.outcome, self.completed = Outcome.TIMED_OUT, due + self.offset
+        self.error = RunTimedOut(f"{self._name!r} timed out after {format_duration(self.policy.timeout)}")
+        self._consider_retry(self.error)
+        self._timeout_report = threading.Lock()
+        self._signal()
+        self.engine.events.submit(Call(self._report_timeout), due)
+
+    def _disarm(self) -> None:
+        with self.engine.lock:
+            if self.ticket and self.deadline is not None:
+                self.engine.timer.remove(self)
+                if self.engine.time.elapsed() >= self.deadline:  # the body kept the timer from the GIL
+                    self.fire(self.deadline)
+
+    def _report_timeout(self) -> None:
+        """Both that thread and the run's own come here: the first reports, and the second waits until it has."""
+        assert self._timeout_report is not None
+        with self._timeout_report:
+            if not self._reported:
+                self._reported = True
+                self.report()
+
+    # Interruption.
+
+    def interrupt(self) -> None:
+        """Ask the body to stop, with no retry to follow. The lock is held."""
+        self.final = True
+        self._signal()
+
+    def _signal(self) -> None:
+        self.stopping = True
+        hooks, self._hooks = self._hooks, ()
+        for hook in hooks:
+            hook()
+
+    def on_stop(self, hook: Callable[[], object]) -> None:
+        with self.engine.lock:
+            self._hooks += (hook,)
+            if self.stopping:
+                self._signal()
+
+    @property
+    def interrupted(self) -> bool:
+        if self.stopping:
+            self._noticed = True
+            return True
+        return False
+
+    def _sleep(self, micros: int) -> None:
+        stopped = self._stopped
+        if stopped is None:
+            stopped = self._stopped = threading.Event()
+            self.on_stop(stopped.set)
+        self.engine.time.sleep(micros, stopped)

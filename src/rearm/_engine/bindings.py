@@ -1,0 +1,133 @@
+"""Declared tasks: which function each came from, and what its placeholders last said."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from rearm._engine.callables import label
+from rearm._engine.core import CLOSED, Engine, Later, run_later
+from rearm._engine.declarations import Declaration, filled
+from rearm._engine.registry import Draft, Registry
+from rearm._engine.task import Task
+from rearm._errors import InvalidCallError
+
+Function = Callable[..., object]
+
+
+class Binding:
+    """One declaration on one function or bound method."""
+
+    task: Task
+
+    def __init__(self, fn: Function, declaration: Declaration, properties: Mapping[str, object]) -> None:
+        self.fn, self.declaration = fn, declaration
+        self.schedule, self.options = filled(declaration.schedule, properties), filled(declaration.options, properties)
+
+
+class Bindings:
+    def __init__(self, engine: Engine, registry: Registry, properties: Mapping[str, object]) -> None:
+        self._engine, self._registry, self._properties = engine, registry, properties
+        self._by_task: dict[Task, Binding] = {}  # both tables are guarded by the engine's lock
+        self._by_function: dict[tuple[int, int], list[Binding]] = {}
+        self._refreshing = threading.RLock()
+
+    def find(self, fn: object) -> Task | None:
+        with self._engine.lock:
+            live = [each.task for each in self._by_function.get(_identity(fn), ()) if not each.task.cancelled()]
+        if not live and hasattr(fn, "__wrapped__"):
+            return self.find(fn.__wrapped__)
+        return live[0] if live else None
+
+    def declare(self, found: Iterable[tuple[Function, Declaration]]) -> list[Task]:
+        """Add a task for each, or raise and add none. One that is live already is left as it is, not doubled."""
+        bindings: dict[object, Binding] = {}
+        new, drafts = list[Binding](), list[Draft]()
+        taken: dict[str | None, Function] = {}
+        for fn, declaration in found:
+            key = _identity(fn), declaration
+            if key in bindings:
+                continue
+            live = [each for each in self._by_function.get(key[0], ()) if each.declaration is declaration]
+            if live and not live[-1].task.cancelled():
+                bindings[key] = live[-1]
+                continue
+            binding = bindings[key] = Binding(fn, declaration, self._properties)
+            _refuse_unbound_method(fn, binding.options)
+            name = binding.options.get("name")
+            options = {**binding.options, "name": self._default_name(binding, taken) if name is None else name}
+            draft = Draft(self._registry, fn, declaration.rule(binding.schedule, self._engine.zone), options)
+            taken[draft.name] = fn
+            new.append(binding)
+            drafts.append(draft)
+        for binding, task in zip(new, self._registry.add_all(drafts), strict=True):
+            binding.task = task
+            with self._engine.lock:
+                replaced = self.forget(task)
+                self._by_task[task] = binding
+                self._by_function.setdefault(_identity(binding.fn), []).append(binding)
+            if replaced is None:
+                task.add_done_callback(self.forget)
+        return [binding.task for binding in bindings.values()]
+
+    def _default_name(self, binding: Binding, taken: Mapping[str | None, Function]) -> str | None:
+        """`module.qualname`, unless a task has that name and is not an older definition to be replaced."""
+        name = label(binding.fn)
+        holder = self._engine.tasks.get(name)
+        if name in taken:
+            return None
+        if holder is None:
+            return name
+        other = self._by_task.get(holder)
+        same_function = other is not None and _identity(other.fn)[0] == _identity(binding.fn)[0]
+        return name if binding.options.get("replace") and not same_function else None
+
+    def forget(self, task: Any) -> Binding | None:
+        with self._engine.lock:
+            binding = self._by_task.pop(task, None)
+            if binding is not None:
+                key = _identity(binding.fn)
+                self._by_function[key].remove(binding)
+                if not self._by_function[key]:
+                    del self._by_function[key]
+            return binding
+
+    def refresh(self) -> None:
+        later = Later()
+        with self._refreshing:  # else a slow refresh could put older values over those of a quick one
+            with self._engine.lock:
+                bindings = [each for each in self._by_task.values() if each.declaration.has_placeholders]
+            for binding in bindings:
+                try:
+                    self._refresh(binding, later)
+                except Exception as error:
+                    later.append(partial(self._engine.report, error, binding.task.name))
+        run_later(later)
+
+    def _refresh(self, binding: Binding, later: Later) -> None:
+        engine, task = self._engine, binding.task
+        fresh = Binding(binding.fn, binding.declaration, self._properties)
+        if (fresh.schedule, fresh.options) == (binding.schedule, binding.options):
+            return
+        options = {**fresh.options, "name": task.name, "replace": False}
+        draft = Draft(self._registry, binding.fn, binding.declaration.rule(fresh.schedule, engine.zone), options)
+        changed = fresh.schedule != binding.schedule and draft.rule != task.rule
+        now = engine.time.now()
+        slot = draft.rule._first(now, engine.zone, True) if changed else None
+        with engine.lock:
+            if self._by_task.get(task) is binding and engine.tasks.get(task.name) is task and engine.phase != CLOSED:
+                binding.schedule, binding.options = fresh.schedule, fresh.options
+                draft.apply_to(task, not changed, slot, now, later)
+
+
+def _identity(fn: object) -> tuple[int, int]:
+    """Each access makes a new bound method, and its object may be unhashable, or equal to another."""
+    return id(getattr(fn, "__func__", fn)), id(getattr(fn, "__self__", None))
+
+
+def _refuse_unbound_method(fn: Function, options: Mapping[str, Any]) -> None:
+    code = None if hasattr(fn, "__self__") or options.get("args") else getattr(fn, "__code__", None)
+    if code is not None and code.co_argcount and code.co_varnames[0] in ("self", "cls"):
+        raise InvalidCallError(f"{label(fn)} is a method: mark it with @rearm.scheduled, and register an instance")

@@ -1,0 +1,62 @@
+"""Checks on the callables that users pass in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from rearm._errors import InvalidCallError, show
+
+Body = Callable[[], object]
+
+_COROUTINE = 0x80  # code flags, as in `inspect`, which is slow to import
+_GENERATOR = 0x20 | 0x200
+
+
+def check_body(fn: object) -> None:
+    if not callable(fn):
+        raise InvalidCallError(f"the body {show(fn)} is not callable: pass the function, not its result", "fn")
+    if _flags(fn) & _GENERATOR:
+        raise InvalidCallError(f"the body {label(fn)} is a generator function: calling it would run nothing", "fn")
+
+
+def check_callback(fn: object, field: str) -> None:
+    if not callable(fn) or _flags(fn) & (_COROUTINE | _GENERATOR):
+        raise InvalidCallError(f"{field} must be a plain function, not {show(fn)}", field)
+
+
+def bind(fn: Callable[..., object], args: object, kwargs: object) -> Body:
+    if isinstance(args, (str, bytes, Mapping)) or not isinstance(args, Iterable):
+        raise InvalidCallError(f"args must be a tuple or list, as in args=({show(args)},)", "args")
+    if kwargs is None:
+        kwargs = {}
+    if not isinstance(kwargs, Mapping) or not all(isinstance(key, str) for key in kwargs):
+        raise InvalidCallError(f"kwargs must map names to values, not {show(kwargs)}", "kwargs")
+    return partial(fn, *args, **kwargs) if args or kwargs else fn
+
+
+def label(fn: Any) -> str:
+    """`module.qualname`, of the function or else of the callable object's class."""
+    while isinstance(fn, partial):
+        fn = fn.func
+    if not hasattr(fn, "__qualname__"):
+        fn = type(fn)
+    return f"{getattr(fn, '__module__', None) or 'builtins'}.{fn.__qualname__}"
+
+
+def is_async(fn: object) -> bool:
+    return bool(_flags(fn) & _COROUTINE)
+
+
+def _flags(fn: Any) -> int:
+    if type(fn) is not FunctionType:
+        while isinstance(fn, partial):
+            fn = fn.func
+        fn = getattr(fn, "__func__", fn)
+        if not isinstance(fn, FunctionType):
+            fn = type(fn).__call__
+            if not isinstance(fn, FunctionType):
+                return 0
+    return fn.__code__.co_flags

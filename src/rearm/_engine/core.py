@@ -1,0 +1,148 @@
+"""The state that a scheduler's parts share, and the way out to listeners and the error handler."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from functools import cache
+from typing import TYPE_CHECKING, Protocol
+
+from rearm._clock import TimeSource
+from rearm._engine.around import Around
+from rearm._engine.timer import Timer
+from rearm._errors import StateError
+from rearm._instants import to_datetime
+from rearm._log import call_safely, logger
+from rearm._pools.loop import LoopHost
+from rearm._pools.remote import Runner
+from rearm._pools.threads import Pool
+from rearm._run import Outcome, RunRecord
+
+if TYPE_CHECKING:
+    from rearm._engine.attempt import Attempt
+    from rearm._engine.task import Task
+
+ErrorHandler = Callable[[BaseException, str], object]
+Listener = Callable[[RunRecord], object]
+Later = list[Callable[[], object]]  # user code that a transition owes, to be called once the lock is released
+
+NEW, RUNNING, CLOSED = range(3)
+
+_EVENT_THREADS = 8
+
+
+class Service(Protocol):
+    """Something that feeds the engine's pools and lives as long as it does: a task manager."""
+
+    def start(self) -> None:
+        """Get ready, before the engine runs. Raising stops the start."""
+
+    def begin(self) -> None:
+        """The engine is running."""
+
+    def close(self) -> None:
+        """Take no more work, and return without waiting."""
+
+    def idle(self) -> bool:
+        """Whether no more work can come from it. The lock is held."""
+
+    def abort(self, later: Later) -> None:
+        """Drop the work that has not started. The lock is held."""
+
+    def finish(self, deadline: int) -> bool:
+        """The pools are done, or given up on: put things away by the real elapsed time `deadline`."""
+
+    def reset(self) -> None:
+        """Forget what belongs to the parent of this forked process."""
+
+    def problem(self) -> str | None: ...
+
+    def next_due(self) -> int | None:
+        """For a manual clock: the elapsed time at which it next has work."""
+
+    def step(self) -> None:
+        """For a manual clock: do the first piece of work that is due."""
+
+
+class Observer:
+    """A listener that is also told each record's `Attempt.group`."""
+
+    def __call__(self, record: RunRecord, group: str | None = None) -> None:
+        raise NotImplementedError
+
+
+class Engine:
+    """One lock guards the timer, the pools, the tables here and every task, so no two transitions can interleave.
+
+    It is re-entrant only because a finaliser or a signal handler may call in while its thread holds it.
+    """
+
+    def __init__(
+        self,
+        time: TimeSource,
+        zone: tzinfo | None,
+        prefix: str,
+        pools: Mapping[str, int | Runner],
+        error_handler: ErrorHandler | None,
+        around: tuple[Around, ...],
+    ) -> None:
+        self.time, self.zone, self.prefix, self.around = time, zone, prefix, around
+        self.error_handler = error_handler or _log_failure
+        self.lock = threading.RLock()
+        self.phase = NEW
+        self.timer = Timer(time, self.lock)
+        self.pools = {name: self._pool(name, kind) for name, kind in pools.items()}
+        self.events = self._pool("events", _EVENT_THREADS)  # for reports that no run's thread is there to make
+        self.loop = LoopHost(f"{prefix}loop")
+        self.tasks: dict[str, Task] = {}
+        self.leaving: set[str] = set()  # names of cancelled tasks still running, which a namesake must wait for
+        self.active: set[Attempt] = set()
+        self.listeners: tuple[Listener, ...] = ()
+        self.services: list[Service] = []
+
+    def _pool(self, name: str, kind: int | Runner) -> Pool:
+        prefix = self.prefix if name == "default" else f"{self.prefix}{name}-"
+        if isinstance(kind, int):
+            return Pool(prefix, kind, self.lock, inline=self.time.inline)
+        return Pool(prefix, kind.size, self.lock, inline=self.time.inline, runner=kind)
+
+    def all_pools(self) -> list[Pool]:
+        return [*self.pools.values(), self.events]
+
+    def require_open(self) -> None:
+        if self.phase == CLOSED:
+            raise StateError("the scheduler has been shut down, which is final: make a new one")
+
+    def node(self) -> str:
+        return f"{_host()}:{os.getpid()}"
+
+    def publish(self, record: RunRecord, group: str | None) -> None:
+        for listener in self.listeners:
+            if isinstance(listener, Observer):
+                call_safely("listener", listener, record, group)
+            else:
+                call_safely("listener", listener, record)
+
+    def missed(self, name: str, slot: int, zone: tzinfo | None, attempt: int = 1) -> RunRecord:
+        return RunRecord(name, to_datetime(slot, zone), None, None, Outcome.MISSED, None, attempt, self.node())
+
+    def report(self, error: BaseException, name: str) -> None:
+        call_safely("error handler", self.error_handler, error, name)
+
+
+def run_later(later: Later) -> None:
+    for call in later:
+        call()
+
+
+def _log_failure(error: BaseException, name: str) -> None:
+    logger().error("task %r failed", name, exc_info=error)
+
+
+@cache
+def _host() -> str:
+    import socket
+
+    return socket.gethostname()

@@ -1,0 +1,200 @@
+"""The handle that callers get: its calls, and the ways to wait for it."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from rearm._durations import SECOND, Duration, parse_duration
+from rearm._engine.callables import check_callback
+from rearm._log import call_safely
+from rearm._run import RunRecord
+from rearm._triggers.base import Trigger
+from rearm._triggers.when import When
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from rearm._engine.attempt import Attempt
+    from rearm._engine.core import Engine
+
+
+class TaskState(StrEnum):
+    """What a task is doing."""
+
+    WAITING = "waiting"
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+
+class ScheduledFuture(ABC):
+    """A task: its state, the calls that edit it, and its result once the schedule has ended.
+
+    Every call is safe from any thread, the task's own included.
+    """
+
+    __slots__ = ("_engine", "_name", "_latest", "_cancelled", "_callbacks", "__weakref__")
+
+    _engine: Engine
+    _name: str
+    _latest: Attempt | None
+    _cancelled: bool
+    _callbacks: tuple[()] | list[Callable[[ScheduledFuture], object]] | None  # None once it is done
+
+    @property
+    def name(self) -> str:
+        """Unique among the scheduler's live tasks."""
+        return self._name
+
+    @property
+    @abstractmethod
+    def trigger(self) -> Trigger:
+        """The trigger that it was last given."""
+
+    @property
+    @abstractmethod
+    def state(self) -> TaskState:
+        """What it is doing now."""
+
+    @property
+    @abstractmethod
+    def next_run_time(self) -> datetime | None:
+        """The next slot or retry. None while paused, after the end, and while a run is deciding it."""
+
+    @property
+    def last_run(self) -> RunRecord | None:
+        """The record of the last attempt, or of the last due slot that got none."""
+        return None if self._latest is None else self._latest.record()
+
+    @abstractmethod
+    def cancel(self, interrupt: bool = False) -> bool:
+        """End the task. A run in progress finishes, unless `interrupt` asks it to stop.
+
+        Answers False if the task has finished, or is a one-shot that is running and not interrupted.
+        """
+
+    @abstractmethod
+    def reschedule(self, when: When) -> None:
+        """Use another trigger from now on or, during a run, from its completion."""
+
+    @abstractmethod
+    def pause(self) -> None:
+        """Hold the schedule. A run in progress finishes."""
+
+    @abstractmethod
+    def resume(self) -> None:
+        """Go on after a pause, dropping the slots that it covered. An overdue one-shot runs."""
+
+    @abstractmethod
+    def run_now(self) -> None:
+        """Ask for one extra run as soon as possible, and leave the schedule and a pause as they are."""
+
+    @abstractmethod
+    def running(self) -> bool:
+        """Whether a run is in progress."""
+
+    def done(self) -> bool:
+        """Whether the schedule has ended and nothing is running."""
+        return self._callbacks is None
+
+    def cancelled(self) -> bool:
+        """Whether it was cancelled, by `cancel` or by a shutdown. A last run may still be finishing."""
+        return self._cancelled
+
+    def add_done_callback(self, fn: Callable[[ScheduledFuture], object]) -> None:
+        """Have `fn(handle)` called when the task is done: at once, if it is already."""
+        check_callback(fn, "a done callback")
+        with self._engine.lock:
+            if self._callbacks is not None:
+                self._callbacks = callbacks = self._callbacks or []
+                callbacks.append(fn)
+                return
+        call_safely("done callback", fn, self)
+
+    def _discard_callback(self, fn: Callable[[ScheduledFuture], object]) -> None:
+        with self._engine.lock:
+            if self._callbacks:
+                self._callbacks = [callback for callback in self._callbacks if callback is not fn]
+
+    def _ending_of_last_run(self) -> tuple[Any, BaseException | None]:
+        return (None, None) if self._latest is None else (self._latest.value, self._latest.error)
+
+    def result(self, timeout: Duration | None = None) -> Any:
+        """Wait until the task is done, then give the last run's value or raise its error.
+
+        Raises `concurrent.futures.CancelledError` if it was cancelled, and `TimeoutError` if the wait runs out.
+        """
+        error = self.exception(timeout)
+        if error is not None:
+            raise error
+        return self._ending_of_last_run()[0]
+
+    def exception(self, timeout: Duration | None = None) -> BaseException | None:
+        """Wait as `result` does, then give the last run's error, or None."""
+        # What is left of a caller's deadline may be negative, which `concurrent.futures` takes as zero.
+        overdue = isinstance(timeout, (int, float)) and timeout < 0
+        seconds = None if timeout is None else parse_duration(0 if overdue else timeout, "timeout") / SECOND
+        if not self.done():
+            ended = threading.Event()
+
+            def wake(_: object) -> None:
+                ended.set()
+
+            self.add_done_callback(wake)
+            try:
+                if not ended.wait(seconds) and not self.done():
+                    raise TimeoutError(f"task {self.name!r} is not done")
+            finally:
+                self._discard_callback(wake)
+        if self.cancelled():
+            from concurrent.futures import CancelledError
+
+            raise CancelledError(f"task {self.name!r} was cancelled")
+        return self._ending_of_last_run()[1]
+
+    def as_future(self) -> Future[Any]:
+        """A new `concurrent.futures.Future` that ends as this task does. Cancelling it leaves the task alone."""
+        from concurrent.futures import Future
+
+        future: Future[Any] = Future()
+
+        def settle(_: object) -> None:
+            if self.cancelled():
+                future.cancel()
+            if future.set_running_or_notify_cancel():
+                value, error = self._ending_of_last_run()
+                if error is None:
+                    future.set_result(value)
+                else:
+                    future.set_exception(error)
+
+        self.add_done_callback(settle)
+        future.add_done_callback(lambda _: self._discard_callback(settle))
+        return future
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        import asyncio
+
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+                loop.call_soon_threadsafe(ended.set)
+
+        self.add_done_callback(wake)
+        try:
+            yield from ended.wait().__await__()
+        finally:
+            self._discard_callback(wake)
+        return self.result()
+
+    def __repr__(self) -> str:
+        return f"<ScheduledFuture {self.name!r} {self.state}: {self.trigger!r}>"

@@ -1,0 +1,58 @@
+"""Running a scheduler as a program's main thread, or inside an application's event loop."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from rearm._engine.core import CLOSED, Engine
+from rearm._engine.lifecycle import Lifecycle
+
+
+def run_until_signalled(engine: Engine, lifecycle: Lifecycle) -> None:
+    import queue
+    import signal
+
+    stops: queue.SimpleQueue[None] = queue.SimpleQueue()  # its put, unlike an Event's set, is safe in a signal handler
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: stops.put(None)) for number in numbers}
+    try:
+        lifecycle.on_close = lambda: stops.put(None)
+        lifecycle.start()
+        while engine.phase != CLOSED:
+            with suppress(queue.Empty):
+                stops.get(timeout=1)  # a signal that lands on another thread is handled only when this one wakes
+                break
+        for number in numbers:  # a second signal means now
+            signal.signal(number, signal.default_int_handler)
+        try:
+            lifecycle.shutdown(True, None, False)
+        except KeyboardInterrupt:
+            lifecycle.shutdown(True, 0, True)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+async def off_the_loop(fn: Callable[[], object], thread_name: str) -> None:
+    """Call `fn` in a thread of its own: one from the loop's executor would outlive the scheduler."""
+    import asyncio
+    from concurrent.futures import Future
+
+    future: Future[object] = Future()
+    future.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            future.set_result(fn())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=call, name=thread_name, daemon=True)
+    thread.start()
+    try:
+        await asyncio.wrap_future(future)
+    finally:
+        if future.done():
+            thread.join()

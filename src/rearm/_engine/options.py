@@ -1,0 +1,102 @@
+"""A task's options: their types, their checks, and the `Policy` that they come to."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
+
+from rearm._durations import Duration, parse_duration
+from rearm._engine.retry import Retry
+from rearm._errors import InvalidCallError, InvalidInputError, show
+from rearm._pools.threads import Pool
+from rearm._triggers.misfire import Misfire, parse_misfire
+
+if TYPE_CHECKING:
+    from rearm._engine.attempt import Attempt
+
+LARGEST_POOL = 100_000
+
+
+class Lease(Protocol):
+    token: int
+
+    def release(self) -> None: ...
+
+
+class TaskLock(ABC):
+    """What `lock=` takes: it lets one node of several run each slot."""
+
+    @abstractmethod
+    def _acquire(self, run: Attempt, slot: int | None, delay: int | None) -> Lease | None:
+        """Take the lock, or answer None if another node has it or has had `slot`.
+
+        A run that `run_now` asked for has no `slot`. For a fixed `delay`, nodes share a not-before time instead.
+        """
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every way of scheduling takes."""
+
+    args: Iterable[Any]
+    kwargs: Mapping[str, Any] | None
+    name: str | None
+    replace: bool
+    misfire: Misfire | str
+    misfire_grace: Duration
+    pool: str
+    timeout: Duration | None
+    retry: Retry | None
+    lock: TaskLock | None
+
+
+class Policy:
+    """How a task's runs are treated. It never changes, so tasks with the same options share one."""
+
+    __slots__ = ("misfire", "grace", "pool", "timeout", "retry", "lock")
+
+    def __init__(
+        self,
+        pools: Mapping[str, Pool],
+        misfire: Misfire | str = "run_once",
+        misfire_grace: Duration = "60s",
+        pool: str = "default",
+        timeout: Duration | None = None,
+        retry: Retry | None = None,
+        lock: TaskLock | None = None,
+    ) -> None:
+        self.misfire, self.grace, self.timeout = check_limits(misfire, misfire_grace, timeout, retry)
+        if not isinstance(pool, str) or pool not in pools:
+            raise InvalidInputError(f"pool {show(pool)} is not one of {', '.join(map(repr, pools))}", "pool")
+        if lock is not None and not isinstance(lock, TaskLock):
+            raise InvalidInputError(f"lock must be a rearm.locks.RedisLock, not {show(lock)}", "lock")
+        self.pool, self.retry, self.lock = pools[pool], retry, lock
+
+
+def check_limits(
+    misfire: object = "run_once", misfire_grace: object = "60s", timeout: object = None, retry: object = None
+) -> tuple[Misfire, int, int | None]:
+    """Check the options that need no scheduler to be judged, and give the policy, the grace and the timeout."""
+    if retry is not None and not isinstance(retry, Retry):
+        raise InvalidInputError(f"retry must be a Retry, such as Retry(attempts=3), not {show(retry)}", "retry")
+    return (
+        parse_misfire(misfire),
+        parse_duration(misfire_grace, "misfire_grace"),
+        None if timeout is None else parse_duration(timeout, "timeout", positive=True),
+    )
+
+
+def refuse_unknown(names: Iterable[str], known: Iterable[str] = Options.__optional_keys__) -> None:
+    for name in names:
+        if name not in known:
+            import difflib
+
+            close = difflib.get_close_matches(name, known, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"the options are {', '.join(sorted(known))}"
+            raise InvalidCallError(f"unknown option {show(name)}: {hint}", name)
+
+
+def parse_size(size: object, field: str) -> int:
+    if type(size) is not int or not 1 <= size <= LARGEST_POOL:
+        raise InvalidInputError(f"{field} {show(size)} is not a whole number from 1 to {LARGEST_POOL}", field)
+    return size

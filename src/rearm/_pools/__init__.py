@@ -1,0 +1,1 @@
+"""Where bodies run: threads, an event loop, outside executors and processes."""

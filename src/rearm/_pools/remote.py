@@ -1,0 +1,111 @@
+"""What every pool that sends its bodies elsewhere has in common."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextvars import Context
+from functools import partial
+from types import FunctionType
+from typing import Any, Protocol
+
+from rearm._durations import SECOND
+from rearm._errors import InvalidInputError
+from rearm._run import CURRENT, Run
+
+
+class Stoppable(Protocol):
+    def on_stop(self, hook: Callable[[], object]) -> None:
+        """Have `hook` called, at most once, when the run is asked to stop. It must be quick."""
+
+    def check(self) -> None: ...
+
+
+class Runner(ABC):
+    """Sends a body elsewhere. A thread of the pool waits for it, so all else about a run is as usual."""
+
+    size: int
+    in_process = False  # True if the body gets to another thread of this process, and can share objects with us
+    pickles = False
+
+    def prepare(self) -> None:  # noqa: B027
+        """Get ready for the calling thread's next `call`, before the run's timeout starts to count."""
+
+    @abstractmethod
+    def call(self, run: Stoppable, fn: Callable[[], object]) -> object:
+        """Call `fn` there, and return only when it can no longer be running."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free what is idle, and the rest as it becomes so."""
+
+    def reset(self) -> None:  # noqa: B027
+        """Forget what belongs to the parent of this forked process."""
+
+
+class RunnerSource(ABC):
+    """A pool's description, from which each scheduler makes a runner of its own."""
+
+    @abstractmethod
+    def _runner(self) -> Runner: ...
+
+
+class RemoteRun(Run):
+    """A body with a copy of its run, to be called in another process, where no interruption can reach it."""
+
+    __slots__ = ("_body", "_unique")
+
+    def __init__(self, run: Run, body: Callable[[], object]) -> None:
+        self._name, self._scheduled, self._zone = run._name, run._scheduled, run._zone
+        self._attempt, self._token = run._attempt, run._token
+        self._body = body
+        self._unique = os.urandom(16)  # Dask runs calls that pickle alike only once
+
+    @property
+    def interrupted(self) -> bool:
+        return False
+
+    def _sleep(self, micros: int) -> None:
+        time.sleep(micros / SECOND)
+
+    def __call__(self) -> object:
+        return Context().run(self._call)
+
+    def _call(self) -> object:
+        CURRENT.set(self)
+        value = self._body()
+        if not isinstance(value, Awaitable):
+            return value
+        import asyncio
+
+        return asyncio.run(_wait_for(value))
+
+
+async def _wait_for(awaitable: Awaitable[object]) -> object:
+    return await awaitable
+
+
+def check_picklable(body: Callable[[], object], pool: str) -> None:
+    import pickle
+
+    parts: tuple[Any, ...] = (body.func, body.args, body.keywords) if isinstance(body, partial) else (body,)
+    try:
+        pickle.dumps(parts[1:] if _being_defined(parts[0]) else parts)
+    except Exception as error:
+        raise InvalidInputError(
+            f"the body or its arguments cannot be pickled for the processes of pool {pool!r} "
+            f"(use a module-level function and plain data): {error}",
+            "fn",
+        ) from error
+
+
+def _being_defined(fn: object) -> bool:
+    """A decorator sees its function before the module has a name for it, and so before pickle can find it."""
+    return (
+        isinstance(fn, FunctionType)
+        and fn.__qualname__.isidentifier()
+        and fn.__module__ in sys.modules
+        and not hasattr(sys.modules[fn.__module__], fn.__qualname__)
+    )

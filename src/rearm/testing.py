@@ -1,0 +1,44 @@
+"""Test schedules without sleeping."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from rearm._clock import Clock
+from rearm._durations import Duration, parse_duration
+from rearm._engine.manual import ManualTime
+from rearm._errors import InvalidInputError, show
+from rearm._instants import parse_instant, to_datetime
+
+__all__ = ["ManualClock"]
+
+
+class ManualClock(Clock):
+    """A clock that moves when it is told to. `TaskScheduler(clock=...)` then runs its real logic with no threads.
+
+    `freezer`, what freezegun's `freeze_time` gives as a context manager, is moved along, so bodies see the same time.
+    """
+
+    def __init__(self, start: datetime, *, freezer: Any = None) -> None:
+        if freezer is not None and not hasattr(freezer, "move_to"):
+            raise InvalidInputError(
+                f"freezer must be what `with freeze_time(...) as frozen` gives, not {show(freezer)}", "freezer"
+            )
+        self._source = self._time = ManualTime(parse_instant(start, "start"), freezer)
+
+    def now(self) -> datetime:
+        """The wall time, in UTC."""
+        return to_datetime(self._time.now())
+
+    def advance(self, duration: Duration) -> None:
+        """Run, in this thread, in order and each at its own instant, all that is due up to and including the end."""
+        self._time.advance(parse_duration(duration, "duration"))
+
+    def stall(self, duration: Duration) -> None:
+        """Let time pass while nothing runs: a frozen process or, inside a body, the run's duration."""
+        self._time.stall(parse_duration(duration, "duration"))
+
+    def set_time(self, instant: datetime) -> None:
+        """Step the wall clock, and leave elapsed time as it is."""
+        self._time.step_to(parse_instant(instant, "instant"))
