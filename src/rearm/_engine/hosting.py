@@ -17,6 +17,16 @@ def run_until_signalled(engine: Engine, lifecycle: Lifecycle) -> None:
     stops: queue.SimpleQueue[None] = queue.SimpleQueue()  # its put, unlike an Event's set, is safe in a signal handler
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, lambda *_: stops.put(None)) for number in numbers}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)  # None is a handler that Python did not install
+
+    def hurry(*_: object) -> None:
+        """A second signal means now. An exception raised here could land in the middle of a transition."""
+        restore()
+        lifecycle.shutdown(False, 0, True)
+
     try:
         lifecycle.on_close = lambda: stops.put(None)
         lifecycle.start()
@@ -24,15 +34,11 @@ def run_until_signalled(engine: Engine, lifecycle: Lifecycle) -> None:
             with suppress(queue.Empty):
                 stops.get(timeout=1)  # a signal that lands on another thread is handled only when this one wakes
                 break
-        for number in numbers:  # a second signal means now
-            signal.signal(number, signal.default_int_handler)
-        try:
-            lifecycle.shutdown(True, None, False)
-        except KeyboardInterrupt:
-            lifecycle.shutdown(True, 0, True)
+        for number in numbers:
+            signal.signal(number, hurry)
+        lifecycle.shutdown(True, None, False)
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        restore()
 
 
 async def off_the_loop(fn: Callable[[], object], thread_name: str) -> None:

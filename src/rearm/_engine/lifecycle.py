@@ -13,6 +13,7 @@ from contextlib import suppress
 from rearm._clock import real_elapsed, seconds_until
 from rearm._durations import SECOND
 from rearm._engine.core import CLOSED, NEW, RUNNING, Engine, Later, run_later
+from rearm._engine.runnable import ReschedulingRunnable
 from rearm._log import logger
 from rearm._run import CURRENT
 
@@ -24,10 +25,10 @@ class Lifecycle:
         self._engine, self._timeout = engine, shutdown_timeout
         self._expects_start = not engine.time.inline
         self._renew()
-        _all.add(self)
+        _all.add(weakref.ref(self, _all.discard))
 
     def _renew(self) -> None:
-        self._starting = threading.RLock()
+        self._starting, self._giving_up = threading.RLock(), threading.RLock()
         self._changed = threading.Condition(self._engine.lock)
         self._deadline = 0  # of the shutdown, in real elapsed time
         self._gave_up = False
@@ -45,6 +46,9 @@ class Lifecycle:
             engine.require_open()
             if engine.phase == RUNNING:
                 return
+            # Both import a module. Were a worker doing so at a fork, the child would wait for that import for ever.
+            logger()
+            engine.node()
             for service in engine.services:
                 service.start()
             with engine.lock:
@@ -70,13 +74,19 @@ class Lifecycle:
 
     def shutdown(self, wait: bool, timeout: int | None, interrupt: bool) -> bool:
         engine, later = self._engine, Later()
+        if engine.lock._is_owned():  # type: ignore[attr-defined]
+            # A signal handler or a finaliser has broken into a transition, which must be finished first.
+            self._in_background(lambda: self.shutdown(True, timeout, interrupt))
+            return False
         with engine.lock:
             started = engine.phase != NEW
-            if engine.phase != CLOSED or timeout is not None:
-                self._deadline = real_elapsed() + (self._timeout if timeout is None else timeout)
-                self._changed.notify_all()
+            deadline = real_elapsed() + (self._timeout if timeout is None else timeout)
             if engine.phase != CLOSED:
+                self._deadline = deadline
                 self._close(later)
+            elif timeout is not None and (deadline < self._deadline or self._gave_up):
+                self._deadline = deadline
+                self._changed.notify_all()
             if interrupt or engine.time.inline:
                 self._abort(later, interrupt)
         run_later(later)
@@ -85,14 +95,19 @@ class Lifecycle:
         if wait and not self._called_from_within():
             clean = self._drain()
             if clean and self._finisher is not None:
-                self._finisher.join(_GRACE / SECOND)
+                self._finisher.join(seconds_until(max(self._deadline, real_elapsed() + _GRACE)))
             return clean
         with engine.lock:
-            if self._finisher is None:
-                self._finisher = threading.Thread(target=self._drain, name=f"{engine.prefix}shutdown", daemon=True)
-                with suppress(RuntimeError):  # the interpreter is exiting, and its hook will do the draining
-                    self._finisher.start()
-            return self._idle()
+            if self._finisher is None and self in _watched:
+                self._finisher = self._in_background(self._drain)
+            return self._idle() and not self._gave_up
+
+    def _in_background(self, fn: Callable[[], object]) -> threading.Thread | None:
+        thread = threading.Thread(target=fn, name=f"{self._engine.prefix}shutdown", daemon=True)
+        with suppress(RuntimeError):  # the interpreter is exiting, and its hook will do the draining
+            thread.start()
+            return thread
+        return None
 
     def _close(self, later: Later) -> None:
         engine = self._engine
@@ -126,28 +141,37 @@ class Lifecycle:
             service.idle() for service in engine.services
         )
 
-    def _wait(self, deadline: Callable[[], int]) -> bool:
-        with self._changed:
-            while not self._idle() and (left := seconds_until(deadline())):
+    def _wait(self) -> bool:
+        engine = self._engine
+        with engine.lock:
+            while not self._idle():
+                # A worker holds its slot for a moment after its run has ended, which is no reason to give up.
+                has_runs = engine.active or any(pool.ready for pool in engine.pools.values())
+                left = seconds_until(self._deadline + (0 if has_runs else _GRACE))
+                if not left:
+                    return False
                 self._changed.wait(min(left, 0.05))  # a cancel or a service may end the wait without a notification
-            return self._idle()
+            return True
 
     def _drain(self) -> bool:
         """Any number of threads may be here at once."""
+        idle = self._wait()
+        with self._giving_up:  # no thread goes on, perhaps to end the process, until the one that gives up has said so
+            if not idle and not self._gave_up:
+                self._give_up()
+        if self._gave_up:
+            self._wait()
+        return self._finish(not self._gave_up)
+
+    def _give_up(self) -> None:
         engine, later = self._engine, Later()
-        if self._wait(lambda: self._deadline):
-            return self._finish(True) and not self._gave_up
         with engine.lock:
             names = sorted({run.name for run in engine.active})
-            first, self._gave_up = not self._gave_up, True
+            self._gave_up = True
             self._abort(later, True)
-        if first:
-            logger().warning("shutdown passed its deadline; interrupting: %s", ", ".join(map(repr, names)) or "nothing")
-            run_later(later)
-            grace = real_elapsed() + _GRACE
-            self._wait(lambda: grace)
-        self._finish(False)
-        return False
+        logger().warning("shutdown passed its deadline; interrupting: %s", ", ".join(map(repr, names)) or "nothing")
+        run_later(later)
+        self._deadline = real_elapsed() + _GRACE
 
     def _finish(self, idle: bool) -> bool:
         engine = self._engine
@@ -179,7 +203,8 @@ class Lifecycle:
         with engine.lock:
             return (
                 CURRENT.get() in engine.active
-                or thread in (engine.loop.thread, self._finisher)
+                or thread is self._finisher
+                or (thread is engine.loop.thread and _in_a_loop())
                 or any(thread in pool.threads for pool in engine.all_pools())
             )
 
@@ -205,17 +230,18 @@ class Lifecycle:
             engine.phase = NEW
         engine.timer.reset()
         engine.loop.reset()
+        running = [run.task for run in engine.active if isinstance(run, ReschedulingRunnable)]  # cancelled ones too
         engine.active.clear()
         engine.leaving.clear()
         for pool in engine.all_pools():
             pool.reset()
             if pool.runner is not None:
                 pool.runner.reset()
-        for task in list(engine.tasks.values()):
+        for task in {*engine.tasks.values(), *running}:
             task.reset()
 
 
-_all: weakref.WeakSet[Lifecycle] = weakref.WeakSet()
+_all: set[weakref.ref[Lifecycle]] = set()  # a WeakSet cannot be read while another thread adds to it
 _watched: set[Lifecycle] = set()
 _forking = threading.local()
 
@@ -223,6 +249,12 @@ _forking = threading.local()
 def _at_exit() -> None:
     for lifecycle in list(_watched):
         lifecycle._exit()
+
+
+def _in_a_loop() -> bool:
+    import asyncio
+
+    return asyncio._get_running_loop() is not None
 
 
 def _is_worker_process() -> bool:
@@ -233,7 +265,7 @@ def _is_worker_process() -> bool:
 
 def _before_fork() -> None:
     # Holding each lock means that the child never sees a transition half made. One order keeps two forks apart.
-    _forking.held = sorted((each for each in list(_all) if not each._engine.time.inline), key=id)
+    _forking.held = sorted((each for ref in list(_all) if (each := ref()) and not each._engine.time.inline), key=id)
     for lifecycle in _forking.held:
         lifecycle._engine.lock.acquire()
 

@@ -54,7 +54,7 @@ class ReschedulingRunnable(Attempt):
             self._scheduled = newest_slot(self.rule, oldest, now, engine.zone)
         except BaseException as error:
             engine.report(error, self._name)
-        runs = within_grace(self._scheduled, self.task.armed_at, now, self.policy.grace)
+        runs = within_grace(self._scheduled, oldest + self.task.excused, now, self.policy.grace)
         if not runs:
             self.outcome, self._record = Outcome.MISSED, engine.missed(self._name, oldest, self._zone)
         elif self._scheduled != oldest:
@@ -82,14 +82,17 @@ class ReschedulingRunnable(Attempt):
         if self.engine.listeners or self.error is not None:
             super().report()
 
+    def slot_at(self, offset: int) -> int:
+        """If the wall clock has stepped since the slot was taken, a rate's grid has moved with it."""
+        return self._scheduled + (offset - (self.first or self).offset if self.rule._paced else 0)
+
     def hand_back(self) -> None:
         task, rule = self.task, self.rule
         answer: int | Question | None = None
         if not self.manual and not rule._once:
             engine = self.engine
             offset = engine.time.offset
-            # If the wall clock has stepped since the slot was taken, a rate's grid has moved with it.
-            scheduled = self._scheduled + (offset - (self.first or self).offset if rule._paced else 0)
+            scheduled = self._scheduled if self.first is None and offset == self.offset else self.slot_at(offset)
             completed = self.ended + offset
             last = self.last = scheduled, self.started or completed, completed
             if self.retry_in is None and not self.superseded:
@@ -102,6 +105,8 @@ class ReschedulingRunnable(Attempt):
                 else:
                     if missed is not None:
                         task.publish_missed(missed)
+                        if answer is not None and rule._paced:  # the wall clock may step while listeners are at work
+                            answer += engine.time.offset - offset
         task.run_ended(self, answer)
         del self.task, self.body  # the handle keeps this object for its result
 

@@ -81,11 +81,11 @@ class TaskScheduler:
         self._lifecycle.start()
 
     def shutdown(self, wait: bool = True, *, timeout: Duration | None = None, interrupt: bool = False) -> bool:
-        """Stop for good, and answer whether all that was due has finished.
+        """Stop for good, and answer whether every run had ended by the deadline.
 
         What is not yet due is cancelled. Due runs have until `timeout` (by default `shutdown_timeout`), then are
         interrupted; `interrupt=True` interrupts them at once. With `wait=False`, or from inside a task, that goes on
-        in the background.
+        in the background. A further call can bring the deadline forward, and cannot put it off.
         """
         return self._lifecycle.shutdown(
             wait, None if timeout is None else parse_duration(timeout, "timeout"), interrupt

@@ -41,14 +41,15 @@ def _released() -> None:
 
 class Task(ScheduledFuture):
     __slots__ = (
-        *("named", "body", "policy", "rule", "ticket", "armed_at", "_run", "_last"),
+        *("named", "body", "policy", "rule", "ticket", "excused", "_run", "_last"),
         *("_due", "_on_wall", "_question", "_retry", "_extra", "_extra_first", "_paused_at"),
     )
 
     def __init__(self, engine: Engine, name: str, named: bool, body: Body, policy: Policy, rule: Rule) -> None:
         self._engine, self._name, self.named = engine, name, named
         self.body, self.policy, self.rule = body, policy, rule
-        self.ticket = self.armed_at = 0
+        self.ticket = 0
+        self.excused = 0  # how late a one-shot was when it was armed, which is no misfire
         self._latest = None
         self._due: int | None = None  # a wall time if `_on_wall`, else an elapsed time
         self._question: Question | None = None
@@ -56,7 +57,7 @@ class Task(ScheduledFuture):
         self._extra: int | None = None  # the elapsed time at which it was asked for
         self._run: ReschedulingRunnable | None = None
         self._last: Last | None = None
-        self._paused_at: int | None = None  # an elapsed time
+        self._paused_at: int | None = None  # a wall time
         self._on_wall = self._extra_first = self._cancelled = False
         self._callbacks = ()
 
@@ -78,9 +79,11 @@ class Task(ScheduledFuture):
             return self._end(later)
         if held:
             due = None
-        self._extra_first = extra is not None and (due is None or extra + (engine.time.offset if on_wall else 0) < due)
-        if self._extra_first:
-            due, on_wall = extra, False
+        if extra is not None:  # it is due, as is all that goes before it, wherever the wall clock may step
+            if due is not None and on_wall:
+                due -= engine.time.offset
+            self._extra_first = due is None or extra < due
+            due, on_wall = extra if self._extra_first else due, False
         if due is None or (engine.leaving and self._name in engine.leaving):
             return
         if engine.phase == RUNNING:
@@ -96,21 +99,19 @@ class Task(ScheduledFuture):
             self._engine.timer.remove(self)
 
     def _end(self, later: Later) -> None:
-        callbacks, self._callbacks = self._callbacks, None
+        callbacks, tasks = self._callbacks, self._engine.tasks
         if callbacks is None:
             return
-        self.body = _released
-        tasks = self._engine.tasks
         if tasks.get(self._name) is self:
             del tasks[self._name]
+        self._callbacks, self.body = None, _released  # `done` takes no lock, so the name must be free by now
         for callback in callbacks:
             later.append(partial(call_safely, "done callback", callback, self))
 
     def _accept(self, slot: int | None, now: int) -> None:
         """Make `slot` the next one."""
         if slot is not None:
-            if slot < now and self.rule._once:
-                self.armed_at = now
+            self.excused = now - slot if slot < now and self.rule._once else 0
             self._on_wall = on_wall = self.rule._on_wall(slot)
             if not on_wall:
                 slot -= self._engine.time.offset
@@ -133,7 +134,9 @@ class Task(ScheduledFuture):
         return Question(self, lambda now: (rule._first(now, zone, edited), None), first=True)
 
     def _gap_question(self, slot: int, until: int, *, recorded: bool) -> Question:
-        rule, last, zone = self.rule, self._last, self._engine.zone
+        # The wall clock may have stepped back since the last run: a paced rule moves with it, and others wait for it.
+        rule, last, zone = self.rule, None if self.rule._paced else self._last, self._engine.zone
+        until = until if last is None else max(until, last[0])
 
         def ask(now: int) -> Answer:
             following, missed = after_gap(rule, slot, until, last, now, zone)
@@ -145,6 +148,11 @@ class Task(ScheduledFuture):
     def _slot(self) -> int | None:
         due = self._due
         return due if due is None or self._on_wall else due + self._engine.time.offset
+
+    def _is_due(self, slot: int) -> bool:
+        time = self._engine.time
+        elapsed = not self._on_wall and slot - time.offset <= time.elapsed()
+        return not self._paused and (elapsed or self.ticket == QUEUED or slot <= time.now())
 
     def _retry_due(self) -> int:
         assert self._retry is not None and self._retry.retry_in is not None
@@ -164,8 +172,7 @@ class Task(ScheduledFuture):
     def take(self) -> Work:
         self.ticket = 0
         offset, failed = self._engine.time.offset, self._retry
-        if self._extra_first:
-            assert self._extra is not None
+        if self._extra is not None and self._extra_first:
             run = ReschedulingRunnable(self, self._extra + offset, offset)
             run.manual, run.final, self._extra = True, failed is not None, None  # one retry waits at a time
         elif failed is not None:
@@ -220,9 +227,10 @@ class Task(ScheduledFuture):
             ask.perform()
 
     def _pass_over_during(self, run: ReschedulingRunnable) -> None:
-        slot, started, completed = self._slot(), (run.first or run).started, run.ended + run.offset
-        if slot is None or started is None or self._paused or self._question or self._retry:
+        slot, first, offset = self._slot(), run.first or run, self._engine.time.offset
+        if slot is None or first.started is None or self._paused or self._question or self._retry:
             return
+        started, completed = first.started - first.offset + offset, run.ended + offset
         if passed_in_extra_run(self.rule, self.policy.misfire, slot, started, completed):
             self._question = self._gap_question(slot, completed, recorded=True)
 
@@ -309,7 +317,7 @@ class Task(ScheduledFuture):
         with self._engine.lock:
             self._require_live()
             if self._paused_at is None:
-                self._paused_at = self._engine.time.elapsed()
+                self._paused_at = self._engine.time.now()
                 self._arm([])
 
     def resume(self) -> None:
@@ -319,13 +327,13 @@ class Task(ScheduledFuture):
             paused_at, self._paused_at = self._paused_at, None
             if paused_at is None:
                 return
-            now, elapsed, slot, question = engine.time.now(), engine.time.elapsed(), self._slot(), self._question
+            now, slot, question, retry = engine.time.now(), self._slot(), self._question, self._retry
             if question is not None:
                 overdue = now if question.due is not None and not question.first else None
-            elif self._retry is not None and self._last is not None and not self._retry.manual:
-                overdue = self._last[0] if self._retry_due() <= elapsed else None
+            elif retry is not None and not retry.manual and not self.rule._once:
+                overdue = retry.slot_at(engine.time.offset) if self._retry_due() <= engine.time.elapsed() else None
             else:
-                overdue = slot if slot is not None and slot <= now and elapsed > paused_at else None
+                overdue = slot if slot is not None and slot <= now and now != paused_at else None
             if overdue is not None:
                 self._drop_retry(later)
                 ask = self._question = self._gap_question(overdue, now, recorded=False)
@@ -338,7 +346,7 @@ class Task(ScheduledFuture):
         with self._engine.lock:
             self._require_live()
             if self._extra is None:
-                self._extra = self._engine.time.elapsed()
+                self._extra, self._extra_first = self._engine.time.elapsed(), False
                 if self.ticket != QUEUED:  # else it keeps its place in the queue
                     self._arm([])
 
@@ -359,21 +367,25 @@ class Task(ScheduledFuture):
         """The scheduler is shutting down: keep only what is due, which is nothing if it never started."""
         if not started:
             self._extra = None
-        time, slot, retry = self._engine.time, self._slot(), self._retry
-        if retry is not None and self._retry_due() <= time.elapsed() and not self._paused:
+        slot, retry = self._slot(), self._retry
+        if retry is not None and self._retry_due() <= self._engine.time.elapsed() and not self._paused:
             later.append(partial(self.publish_missed, retry._scheduled, retry._attempt + 1))
-        due = slot is not None and slot <= time.elapsed() + time.offset and not (self._paused or self._question)
-        deciding = self._run is not None and not self._run.manual and not self._run.superseded
-        if not due and not deciding:
+        if self._question is not None:
+            keep = started and self._question.due is None  # `answered` will see to it
+        elif slot is not None:
+            keep = self._is_due(slot)
+        else:
+            keep = retry is None and self.rule is not OFF  # `run_ended` will
+        if not keep:
             self._cancelled, self._due, self._question = True, None, None
         self._drop_retry(later, manual_too=True)
         self._arm(later)
 
     def _stop_short(self, later: Later) -> None:
         """During a shutdown nothing follows a run: a next slot is dropped, with a record if it is due."""
-        slot, time, question = self._slot(), self._engine.time, self._question
-        if slot is not None or (question is not None and question.due is not None):
-            if slot is not None and slot <= time.elapsed() + time.offset and not self._paused:
+        slot, question = self._slot(), self._question
+        if (slot if question is None else question.due) is not None:  # else it has ended, or an answer is on its way
+            if slot is not None and question is None and self._is_due(slot):
                 later.append(partial(self.publish_missed, slot))
             self._cancelled, self._due, self._question = True, None, None
 
@@ -422,7 +434,9 @@ class Task(ScheduledFuture):
     def next_run_time(self) -> datetime | None:
         with self._engine.lock:
             slot = self._slot() if self._retry is None else self._retry_due() + self._engine.time.offset
-            return optional_datetime(None if self._paused else slot, self.rule._shown_in(self._engine.zone))
+            if self._paused or (self._run is not None and not self._run.manual):
+                return None
+        return optional_datetime(slot, self.rule._shown_in(self._engine.zone))
 
     def running(self) -> bool:
         return self._run is not None

@@ -47,8 +47,9 @@ class Timer:
         self._bell.acquire()
 
     def start(self, name: str) -> None:
-        self.thread = threading.Thread(target=self._serve, name=name, daemon=True)
-        self.thread.start()
+        thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        thread.start()
+        self.thread = thread
 
     def stop(self) -> None:
         self._stopped = True

@@ -68,7 +68,7 @@ class Pool:
         self.on_idle: Callable[[], None] | None = None
         self._sleepers: list[threading.Lock] = []
         self._waking = self._inline
-        self._closed = False
+        self._closed = self._warned = False
 
     def open(self) -> None:
         """Start the first worker now: Python 3.12 starts no thread once the interpreter is exiting."""
@@ -119,9 +119,11 @@ class Pool:
             try:
                 thread.start()
             except RuntimeError as error:
-                logger().warning("thread %r could not start, so runs may be late: %s", thread.name, error)
+                if not self._warned:
+                    self._warned = True
+                    logger().warning("thread %r could not start, so runs may be late: %s", thread.name, error)
             else:
-                self._waking = True
+                self._waking, self._warned = True, False
                 self.threads.append(thread)
 
     def _serve(self) -> None:
