@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 from functools import lru_cache
+from unicodedata import normalize
 
 from rearm._errors import InvalidInputError, show
 
@@ -59,7 +60,7 @@ def format_duration(micros: int) -> str:
 
 @lru_cache(maxsize=1024)
 def _parse_text(value: str, field: str) -> float:
-    text = value.strip().lower()
+    text = normalize("NFKC", value).strip().lower()
     if text.startswith("-"):
         raise _refuse(field, value, "is negative")
     if re.fullmatch(_NUMBER, text):

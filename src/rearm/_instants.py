@@ -11,7 +11,8 @@ from functools import cache, lru_cache
 from rearm._durations import DAY, SECOND
 from rearm._errors import InvalidInputError, show
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Imported under freezegun, `datetime` is a subclass whose `astimezone` loses `fold`: take the standard library's own.
+_EPOCH: datetime = next(kind for kind in datetime.__mro__ if kind.__module__ == "datetime")(1970, 1, 1, tzinfo=UTC)
 _EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY - 1  # the years 1 to 9999
 
 

@@ -129,5 +129,6 @@ def _identity(fn: object) -> tuple[int, int]:
 
 def _refuse_unbound_method(fn: Function, options: Mapping[str, Any]) -> None:
     code = None if hasattr(fn, "__self__") or options.get("args") else getattr(fn, "__code__", None)
-    if code is not None and code.co_argcount and code.co_varnames[0] in ("self", "cls"):
+    takes_self = code is not None and code.co_argcount and code.co_varnames[0] in ("self", "cls")
+    if takes_self or isinstance(fn, classmethod):
         raise InvalidCallError(f"{label(fn)} is a method: mark it with @rearm.scheduled, and register an instance")

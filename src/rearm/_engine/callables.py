@@ -34,6 +34,7 @@ def bind(fn: Callable[..., object], args: object, kwargs: object) -> Body:
         kwargs = {}
     if not isinstance(kwargs, Mapping) or not all(isinstance(key, str) for key in kwargs):
         raise InvalidCallError(f"kwargs must map names to values, not {show(kwargs)}", "kwargs")
+    args = tuple(args)  # an array has no truth value
     return partial(fn, *args, **kwargs) if args or kwargs else fn
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, Unpack
 
-from rearm._durations import Duration
+from rearm._durations import Duration, parse_duration
 from rearm._engine.callables import bind, check_body
 from rearm._engine.options import Options, check_limits, refuse_unknown
 from rearm._engine.placeholders import fill, has_placeholder
-from rearm._errors import InvalidCallError, InvalidInputError
+from rearm._engine.registry import check_name
+from rearm._errors import InvalidCallError, InvalidInputError, show
 from rearm._instants import local_zone, parse_zone, read_instant
 from rearm._triggers.base import Custom, Rule
 from rearm._triggers.cron import CronTrigger
@@ -52,11 +53,14 @@ class Declaration:
         self.schedule = {key: value for key, value in keywords.items() if key not in self.options and value is not None}
         self.kind = one_schedule(self.schedule, _APPLIES_TO)
         if not any(map(has_placeholder, self.schedule.values())):
-            self.rule(self.schedule, None)
+            self.rule(self.schedule, UTC)  # the scheduler's zone is not known yet, and UTC lacks no local time
         limits = {
             key: self.options[key] for key in self.options.keys() & {"misfire", "misfire_grace", "timeout", "retry"}
         }
         check_limits(**{key: value for key, value in limits.items() if not has_placeholder(value)})
+        check_name(self.options.get("name"))
+        if isinstance(self.options.get("args"), Iterator):  # it is read here, and again for each task
+            self.options["args"] = tuple(self.options["args"])
         bind(print, self.options.get("args", ()), self.options.get("kwargs"))
         self.has_placeholders = any(map(has_placeholder, keywords.values()))
 
@@ -64,13 +68,13 @@ class Declaration:
         """The rule for `schedule`, its own with the placeholders filled. `zone` is the scheduler's."""
         rest = dict(schedule)
         value = rest.pop(self.kind)
-        if isinstance(value, str) and value.strip() == "-":
-            return OFF
         if "zone" in rest:
             zone = rest["zone"] = parse_zone(rest["zone"])
         for key in "start_at", "end_at":
             if isinstance(rest.get(key), str):
                 rest[key] = read_instant(rest[key], zone or local_zone(), key)
+        if isinstance(value, str) and value.strip() == "-":
+            return OFF
         if self.kind != "trigger":
             return build_rule(self.kind, value, rest)
         rule = rule_for(value)
@@ -95,6 +99,8 @@ def one_schedule(given: Mapping[str, object], applies_to: Mapping[str, tuple[str
 
 def build_rule(kind: str, value: Any, keywords: Mapping[str, Any]) -> Rule:
     trigger = {"cron": CronTrigger, "fixed_rate": FixedRateTrigger, "fixed_delay": FixedDelayTrigger}[kind]
+    if kind != "cron":
+        parse_duration(value, kind, positive=True)  # so that an error names the keyword as it was typed
     return trigger(value, **keywords)  # type: ignore[no-any-return]
 
 
@@ -109,7 +115,10 @@ def scheduled(**keywords: Unpack[ScheduleOptions]) -> Callable[[F], F]:
     def mark(fn: F) -> F:
         check_body(fn.__func__ if isinstance(fn, (classmethod, staticmethod)) else fn)
         target = getattr(fn, "__func__", fn)
-        setattr(target, _MARKS, (*getattr(target, _MARKS, ()), declaration))
+        try:
+            setattr(target, _MARKS, (*getattr(target, _MARKS, ()), declaration))
+        except (AttributeError, TypeError):
+            raise InvalidCallError(f"{show(fn)} cannot be marked: wrap it in a function", "fn") from None
         return fn
 
     return mark
@@ -117,6 +126,8 @@ def scheduled(**keywords: Unpack[ScheduleOptions]) -> Callable[[F], F]:
 
 def marked(target: object) -> Iterator[tuple[Callable[..., object], Declaration]]:
     """The marked functions of a module, or methods of an object. No property is evaluated on the way."""
+    if type(target).__module__ == "builtins" and not isinstance(target, (ModuleType, type)):
+        raise InvalidCallError(f"register takes the module or object that holds marked functions, not {show(target)}")
     spaces = (
         [target] if isinstance(target, ModuleType) else (target if isinstance(target, type) else type(target)).__mro__
     )

@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -140,7 +140,8 @@ class ScheduledFuture(ABC):
     def exception(self, timeout: Duration | None = None) -> BaseException | None:
         """Wait as `result` does, then give the last run's error, or None."""
         # What is left of a caller's deadline may be negative, which `concurrent.futures` takes as zero.
-        overdue = isinstance(timeout, (int, float)) and timeout < 0
+        left = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        overdue = isinstance(left, (int, float)) and left < 0
         seconds = None if timeout is None else parse_duration(0 if overdue else timeout, "timeout") / SECOND
         if not self.done():
             ended = threading.Event()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 
 from rearm._cron import parse
 from rearm._errors import InvalidInputError, show
@@ -10,6 +11,7 @@ from rearm._instants import local_zone, parse_instant, parse_zone, to_datetime, 
 from rearm._triggers.base import Bounded, Last, parse_window
 
 MOST_UPCOMING = 100_000
+_LAST_CENTURY = to_micros(datetime(9900, 1, 1, tzinfo=UTC))  # has every shape of year, under a zone's lasting rules
 
 
 class CronTrigger(Bounded):
@@ -31,6 +33,8 @@ class CronTrigger(Bounded):
         self._cron = parse(expression)
         self._zone = None if zone is None else parse_zone(zone)
         self._start, self._end = parse_window(start_at, end_at)
+        if self._zone is not None:
+            _check_fires(expression, self._zone)
 
     @property
     def expression(self) -> str:
@@ -51,6 +55,8 @@ class CronTrigger(Bounded):
         times: list[datetime] = []
         while len(times) < count and slot is not None and (slot := self._following(slot, zone)) is not None:
             times.append(to_datetime(slot, zone))
+        if not times:
+            _check_fires(self.expression, zone)
         return times
 
     def _following(self, after: int, zone: tzinfo | None) -> int | None:
@@ -60,7 +66,10 @@ class CronTrigger(Bounded):
         return None if slot is None or (self._end is not None and slot > self._end) else slot
 
     def _first(self, now: int, zone: tzinfo | None, edited: bool) -> int | None:
-        return self._following(now, zone)
+        slot = self._following(now, zone)
+        if slot is None:
+            _check_fires(self.expression, self._shown_in(zone))
+        return slot
 
     def _next(self, after: int, now: int, last: Last, zone: tzinfo | None) -> int | None:
         return self._following(after, zone)
@@ -73,3 +82,11 @@ class CronTrigger(Bounded):
 
     def __repr__(self) -> str:
         return self._describe(self.expression, zone=self._zone and str(self._zone))
+
+
+@lru_cache(maxsize=2048)
+def _check_fires(expression: str, zone: tzinfo) -> None:
+    if parse(expression).next_after(_LAST_CENTURY, zone) is None:
+        raise InvalidInputError(
+            f"{show(expression)} can never fire in {zone}: all its times are skipped as the clocks go forward", "cron"
+        )

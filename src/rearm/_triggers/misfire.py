@@ -44,7 +44,8 @@ def after_run(rule: Rule, misfire: Misfire, last: Last, now: int, zone: tzinfo |
 
 def after_gap(rule: Rule, slot: int, until: int, last: Last | None, now: int, zone: tzinfo | None) -> Answer:
     """What follows when the pending `slot`, and those after it up to `until`, are not going to run."""
-    following = _checked(rule._after_gap(slot, until, now, last, zone), last)
+    # A paced rule's slots move with a step of the wall clock, so they cannot be compared with the last run's.
+    following = _checked(rule._after_gap(slot, until, now, last, zone), None if rule._paced else last)
     return following, (None if following == slot else slot)
 
 

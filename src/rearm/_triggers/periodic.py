@@ -33,7 +33,7 @@ class Periodic(Bounded):
         if start is not None and start >= now:
             return start
         if start is not None and self._calendar:
-            slot = now + (start - now) % self._period
+            slot = now + ((start - now) % self._period or (self._period if edited else 0))
         elif self._initial is not None:
             slot = now + self._initial
         else:
