@@ -85,7 +85,7 @@ class Attempt(Run):
             return self._conclude()
         try:
             if runner is not None:
-                runner.prepare()
+                self._prepare(runner)
             now = engine.time.elapsed()
             self.started = now + self.offset
             if policy.timeout is not None:
@@ -117,6 +117,14 @@ class Attempt(Run):
         around = self.engine.around
         return call_within(around, self, body) if around else body()
 
+    def _prepare(self, runner: Runner) -> None:
+        began = self.engine.time.elapsed() + self.offset
+        try:
+            runner.prepare(self)
+        except BaseException:
+            self.started = began
+            raise
+
     def _send(self, runner: Runner, context: Context) -> Any:
         if runner.in_process:
             return runner.call(self, partial(context.run, self._call, self.body))
@@ -129,11 +137,14 @@ class Attempt(Run):
         assert task is not None
 
         def cancel() -> None:
-            self._noticed = True
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(task.cancel)
+            if task.cancel():
+                self._noticed = True
 
-        self.on_stop(cancel)
+        def cancel_soon() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(cancel)
+
+        self.on_stop(cancel_soon)
         try:
             self.value = await awaitable
         except asyncio.CancelledError as error:

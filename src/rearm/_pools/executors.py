@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import pickle
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import TypeVar
 
-from rearm._pools.remote import Runner, Stoppable
+from rearm._pools.remote import Runner, Stoppable, WorkerError, serve, unpack
+
+T = TypeVar("T")
 
 MOST_IN_FLIGHT = 1_000
 
@@ -20,18 +24,28 @@ class ExecutorRunner(Runner):
         self.size = getattr(executor, "_max_workers", MOST_IN_FLIGHT)
 
     def call(self, run: Stoppable, fn: Callable[[], object]) -> object:
-        future = self._executor.submit(_call, fn)
+        if self.in_process:
+            return _wait(run, self._executor.submit(fn))
+        if self.pickles:  # one error that failed to unpickle in its own channel would break the executor for good
+            return unpack(_wait(run, self._executor.submit(serve, pickle.dumps(fn))))
         # Dask's cancel() answers True while the body goes on, so only the standard library's is believed.
-        if self.in_process or self.pickles:
-            woken = threading.Event()
-            future.add_done_callback(lambda _: woken.set())
-            run.on_stop(woken.set)
-            woken.wait()
-            if future.cancel():
-                run.check()
-        return future.result()
+        return self._executor.submit(_call, fn).result()
+
+
+def _wait(run: Stoppable, future: Future[T]) -> T:
+    """Withdraw the call if the run is stopped before it begins."""
+    woken = threading.Event()
+    future.add_done_callback(lambda _: woken.set())
+    run.on_stop(woken.set)
+    woken.wait()
+    if future.cancel():
+        run.check()
+    return future.result()
 
 
 def _call(fn: Callable[[], object]) -> object:
     """An executor gets a plain function and no keywords, some of which Dask would take as its own."""
-    return fn()
+    try:
+        return fn()
+    except (SystemExit, KeyboardInterrupt) as error:  # Dask would close its worker, and run the body again on the next
+        raise WorkerError(f"the body raised {error!r}") from error

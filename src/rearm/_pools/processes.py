@@ -3,122 +3,148 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import pickle
+import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
+from multiprocessing.context import SpawnContext, SpawnProcess
+from typing import Any
 
-from rearm._errors import SchedulerError, missing_extra
-from rearm._pools.remote import Runner, Stoppable
-from rearm._run import describe
+from rearm._clock import real_elapsed
+from rearm._durations import SECOND, format_duration
+from rearm._errors import missing_extra
+from rearm._pools.remote import Reply, Runner, Stoppable, WorkerError, serve, unpack
 
 try:
     import pebble
 except ImportError as error:
     raise missing_extra("ProcessPool", "process") from error
 
-
-class WorkerError(SchedulerError):
-    """A worker process died, or gave an answer that cannot be read here."""
-
-
-class RemoteTraceback(Exception):
-    """The traceback of an error as its own process saw it."""
+_LONGEST_START = 60 * SECOND
+_LOOK_EVERY = 0.1  # seconds
 
 
 class ProcessRunner(Runner):
-    """Each thread of the pool has a Pebble pool of one process.
-
-    Pebble reports a cancelled task at once and kills its process later. Stopping and joining a pool of one tells us
-    when the process is really gone, so the task's next run cannot overlap it.
-    """
+    """Each thread of the pool has a worker of its own."""
 
     pickles = True
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self._script = getattr(sys.modules["__main__"], "__file__", None)
         self.reset()
 
     def reset(self) -> None:
-        self._idle: dict[int, pebble.ProcessPool] = {}  # by thread; whoever pops a worker has it to itself
+        self._idle: dict[int, _Worker] = {}  # by thread; whoever pops a worker has it to itself
         self._closed = False
 
-    def prepare(self) -> None:
+    def prepare(self, run: Stoppable) -> None:
         if threading.get_ident() in self._idle:
             with suppress(WorkerError):  # it may have been killed while idle, which is no run's fault
-                self._use(_ready, None)
+                self._use(_ready, run, _LONGEST_START)
         if threading.get_ident() not in self._idle:
-            self._use(_ready, None)
+            self._use(_ready, run, _LONGEST_START)
 
     def call(self, run: Stoppable, fn: Callable[[], object]) -> object:
-        return self._use(fn, run)
+        return self._use(fn, run, None)
 
     def close(self) -> None:
         self._closed = True
-        for thread in list(self._idle):
-            if (worker := self._idle.pop(thread, None)) is not None:
-                _kill(worker)
+        workers = list(filter(None, (self._idle.pop(thread, None) for thread in list(self._idle))))
+        for worker in workers:  # each takes a moment to notice, so all are told before any is waited for
+            worker.stop()
+        for worker in workers:
+            worker.join()
 
-    def _use(self, fn: Callable[[], object], run: Stoppable | None) -> object:
+    def _use(self, fn: Callable[[], object], run: Stoppable, patience: int | None) -> object:
         request = pickle.dumps(fn)
-        # Forking a process that has threads can leave the child with a lock that nobody will release.
-        worker = self._idle.pop(threading.get_ident(), None) or pebble.ProcessPool(
-            1, context=multiprocessing.get_context("spawn")
-        )
+        worker = self._idle.pop(threading.get_ident(), None) or self._new_worker()
         try:
-            reply = _exchange(worker, request, run)
+            reply = worker.exchange(request, run, patience)
         except BaseException:
-            _kill(worker)
+            worker.kill()
             raise
         self._idle[threading.get_ident()] = worker
         if self._closed:
             self.close()
-        return _unpack(*reply)
+        return unpack(reply)
+
+    def _new_worker(self) -> _Worker:
+        if self._script is not None:  # Python deletes this after a script's last line, and a worker finds it by it
+            vars(sys.modules["__main__"]).setdefault("__file__", self._script)
+        return _Worker()
 
 
-def _exchange(worker: pebble.ProcessPool, request: bytes, run: Stoppable | None) -> tuple[bytes, str | None]:
-    woken = threading.Event()
-    try:
-        future: Future[tuple[bytes, str | None]] = worker.schedule(_serve, [request])
+class _Spawner(SpawnContext):
+    """Keeps what it spawns. A fork beside threads could leave the child with a lock that nobody will release."""
+
+    def __init__(self) -> None:
+        self.processes: list[SpawnProcess] = []
+
+    def Process(self, **keywords: Any) -> SpawnProcess:  # type: ignore[override]
+        self.processes.append(SpawnProcess(**keywords))
+        return self.processes[-1]
+
+
+class _Worker:
+    """A Pebble pool of one process.
+
+    Pebble reports a cancelled task at once and kills its process later. Stopping and joining a pool of one tells us
+    when the process is really gone, so the task's next run cannot overlap it.
+    """
+
+    def __init__(self) -> None:
+        self._spawner = _Spawner()
+        self._pool = pebble.ProcessPool(1, initializer=_follow_parent, context=self._spawner)
+
+    def exchange(self, request: bytes, run: Stoppable, patience: int | None) -> Reply:
+        woken, began = threading.Event(), real_elapsed()
+        try:
+            future = self._pool.schedule(serve, [request])
+        except Exception as error:
+            raise WorkerError(f"the worker process could not be used: {error}") from error
         future.add_done_callback(lambda _: woken.set())
-        if run is not None:
-            run.on_stop(woken.set)
-        woken.wait()
-        if future.done():
+        run.on_stop(woken.set)
+        process = self._spawner.processes[0]
+        while not woken.wait(_LOOK_EVERY) and process.exitcode is None:  # Pebble overlooks an exit with code 0
+            if patience is not None and real_elapsed() - began > patience:
+                raise WorkerError(
+                    f"the worker process was not ready within {format_duration(patience)}: it imports the main "
+                    'script, whose own work must be under `if __name__ == "__main__":`'
+                )
+        if future.done() and future.exception() is None:
             return future.result()
-    except Exception as error:
-        raise WorkerError(f"the worker process died: {error} (exit code {getattr(error, 'exitcode', None)})") from error
-    assert run is not None
-    run.check()
-    raise AssertionError("woken by neither an answer nor an interruption")
+        run.check()
+        raise WorkerError(f"the worker process died (exit code {process.exitcode})")
 
+    def kill(self) -> None:
+        """Pebble would ask first, and wait 3 s for a body that is in C and cannot hear."""
+        self.stop()
+        for process in self._spawner.processes:
+            if process.pid is not None:
+                process.kill()
+        self.join()
 
-def _kill(worker: pebble.ProcessPool) -> None:
-    worker.stop()  # type: ignore[no-untyped-call]
-    worker.join()
+    def stop(self) -> None:
+        self._pool.stop()  # type: ignore[no-untyped-call]
+
+    def join(self) -> None:
+        self._pool.join()
 
 
 def _ready() -> None:
     pass
 
 
-def _serve(request: bytes) -> tuple[bytes, str | None]:
-    """In the worker. We do the pickling, so that what will not pickle fails its run, not Pebble's channel."""
-    try:
-        return pickle.dumps(pickle.loads(request)()), None
-    except BaseException as error:
-        try:
-            return pickle.dumps(error), describe(error)
-        except Exception:
-            return b"", describe(error)
+def _follow_parent() -> None:
+    """In the worker. A body that outlived a killed scheduler would overlap the next one's run of it."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
 
+    def follow() -> None:
+        parent.join()
+        os._exit(1)
 
-def _unpack(payload: bytes, traceback: str | None) -> object:
-    if traceback is None:
-        return pickle.loads(payload)
-    try:
-        error = pickle.loads(payload)
-    except Exception:
-        error = WorkerError(f"the body raised an error that cannot be pickled: {traceback.splitlines()[-1]}")
-    raise error from RemoteTraceback(f"\n{traceback}")
+    threading.Thread(target=follow, name="rearm-parent", daemon=True).start()

@@ -7,14 +7,26 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import Context
+from datetime import timedelta, timezone, tzinfo
 from functools import partial
 from types import FunctionType
 from typing import Any, Protocol
 
 from rearm._durations import SECOND
-from rearm._errors import InvalidInputError
-from rearm._run import CURRENT, Run
+from rearm._errors import InvalidInputError, SchedulerError
+from rearm._run import CURRENT, Run, describe
+
+Reply = tuple[bytes, str | None]  # a pickled value, or a pickled error and its traceback
+
+
+class WorkerError(SchedulerError):
+    """A worker process died, or gave an answer that cannot be read here."""
+
+
+class RemoteTraceback(Exception):
+    """The traceback of an error as its own process saw it."""
 
 
 class Stoppable(Protocol):
@@ -31,7 +43,7 @@ class Runner(ABC):
     in_process = False  # True if the body gets to another thread of this process, and can share objects with us
     pickles = False
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self, run: Stoppable) -> None:  # noqa: B027
         """Get ready for the calling thread's next `call`, before the run's timeout starts to count."""
 
     @abstractmethod
@@ -58,7 +70,7 @@ class RemoteRun(Run):
     __slots__ = ("_body", "_unique")
 
     def __init__(self, run: Run, body: Callable[[], object]) -> None:
-        self._name, self._scheduled, self._zone = run._name, run._scheduled, run._zone
+        self._name, self._scheduled, self._zone = run._name, run._scheduled, _portable_zone(run)
         self._attempt, self._token = run._attempt, run._token
         self._body = body
         self._unique = os.urandom(16)  # Dask runs calls that pickle alike only once
@@ -83,8 +95,56 @@ class RemoteRun(Run):
         return asyncio.run(_wait_for(value))
 
 
+def _portable_zone(run: Run) -> tzinfo | None:
+    """A zone read from a file, as the machine's may be, cannot be pickled. Its offset at the slot can."""
+    import pickle
+
+    try:
+        pickle.dumps(run._zone)
+    except Exception:
+        return timezone(run.scheduled_time.utcoffset() or timedelta())
+    return run._zone
+
+
 async def _wait_for(awaitable: Awaitable[object]) -> object:
     return await awaitable
+
+
+def serve(request: bytes) -> Reply:
+    """In the worker. We do the pickling, so that what will not pickle fails its run, not the pool's channel."""
+    import pickle
+
+    try:
+        value = pickle.loads(request)()
+        try:
+            return pickle.dumps(value), None
+        except Exception as error:
+            raise WorkerError(f"the body's result cannot be pickled: {error}") from error
+    except BaseException as error:
+        try:
+            return pickle.dumps(error), describe(error)
+        except Exception:
+            return b"", describe(error)
+    finally:
+        for stream in sys.stdout, sys.stderr:  # a worker ends by being killed, which flushes nothing
+            with suppress(Exception):
+                stream.flush()
+
+
+def unpack(reply: Reply) -> object:
+    """Give the value, or raise the error, that `serve` sent."""
+    import pickle
+
+    payload, traceback = reply
+    try:
+        answer = pickle.loads(payload)
+    except Exception as error:
+        if traceback is None:
+            raise WorkerError(f"the body's result cannot be unpickled: {error}") from error
+        answer = WorkerError(f"the body raised an error that cannot be pickled: {traceback.splitlines()[-1]}")
+    if traceback is None:
+        return answer
+    raise answer from RemoteTraceback(f"\n{traceback}")
 
 
 def check_picklable(body: Callable[[], object], pool: str) -> None:
