@@ -41,6 +41,7 @@ class _Loop(asyncio.SelectorEventLoop):
     def __init__(self, time: ManualTime) -> None:
         self._manual, self._began, self._waiter = time, time.elapsed(), _Selector(time)
         super().__init__(self._waiter)
+        self._clock_resolution = 0.5 / SECOND  # the loop would spin on a wait that the clock is too coarse to take
 
     def time(self) -> float:
         return (self._manual.elapsed() - self._began) / SECOND
@@ -52,6 +53,7 @@ class _Loop(asyncio.SelectorEventLoop):
         return future
 
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        self._waiter.in_threads += 1  # for good: this is the loop's last act
         await super().shutdown_default_executor()  # a timeout would be taken from the manual clock
 
     def _left_thread(self, _: object) -> None:

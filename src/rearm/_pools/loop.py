@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ class LoopHost:
         """Be as new. A forked child has no loop running."""
         self.thread: threading.Thread | None = None  # the one that runs the loop, whoever owns it
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._stop: asyncio.Event | None = None  # ends a private loop
+        self._stop: Callable[[], None] | None = None  # ends a private loop
         self._tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
         self._guard = threading.Lock()
 
@@ -51,18 +52,24 @@ class LoopHost:
         with self._guard:
             if self._loop is None or self._stop is None:
                 return None
-            self._loop.call_soon_threadsafe(self._stop.set)
+            self._loop.call_soon_threadsafe(self._stop)
             self._loop = self._stop = None
             return self.thread
 
     def _start_private(self) -> asyncio.AbstractEventLoop:
         import asyncio
 
-        loop, stop = asyncio.new_event_loop(), asyncio.Event()
+        loop, stopped = asyncio.new_event_loop(), threading.Event()
+
+        def stop() -> None:
+            stopped.set()
+            loop.stop()
 
         def serve() -> None:
-            with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                runner.run(stop.wait())
+            with asyncio.Runner(loop_factory=lambda: loop):
+                while not stopped.is_set():  # a body can stop the loop, or exit in a task of its own
+                    with suppress(SystemExit, KeyboardInterrupt):
+                        loop.run_forever()
 
         thread = threading.Thread(target=serve, name=self._thread_name, daemon=True)
         thread.start()
