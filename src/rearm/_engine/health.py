@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rearm._engine.attempt import Attempt
 from rearm._engine.core import CLOSED, NEW, RUNNING, Engine
 from rearm._engine.handle import TaskState
+from rearm._engine.task import Task
 from rearm._pools.threads import Pool
 from rearm._triggers.base import Custom
 
@@ -54,7 +55,9 @@ def check_health(engine: Engine) -> Health:
 
 
 def pool_health(pool: Pool, now: int) -> PoolHealth:
-    oldest = next(iter(pool.ready.values()), now)
+    first, oldest = next(iter(pool.ready.items()), (None, now))
+    if isinstance(first, Task):  # a one-shot whose instant had passed when it was added has waited only since
+        oldest += first.excused
     return PoolHealth(pool.size, pool.busy, len(pool.ready), timedelta(microseconds=max(0, now - oldest)))
 
 
