@@ -1,0 +1,147 @@
+"""Connections and transactions, the database's clock, and errors that name no password."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from rearm._clock import TimeSource
+from rearm._errors import InvalidInputError, missing_extra
+from rearm.manager._dialects import DIALECTS, PATIENCE, Dialect
+from rearm.manager._errors import DatabaseUnavailableError
+from rearm.manager._schema import STEPS, check_version, migrate, schema, stored_version
+
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+
+
+class Database:
+    def __init__(self, database: str | sa.URL | sa.Engine, time: TimeSource) -> None:
+        self._time = time
+        self._engine: sa.Engine
+        self._owned = not isinstance(database, sa.Engine)
+        if isinstance(database, sa.Engine):
+            self.dialect = _dialect(database.dialect.name)
+            self._engine = database.execution_options(isolation_level=self.dialect.isolation)
+        else:
+            self._engine, self.dialect = _open(database)
+        self._clock: sa.Executable = sa.select(sa.literal_column(self.dialect.clock), schema.c.version)
+        self._migrated = False
+
+    def prepare(self) -> None:
+        """Bring the tables to this release's version, unless that has been done."""
+        if self._migrated:
+            return
+        with self._connect() as connection:
+            outdated = stored_version(connection) < len(STEPS)  # one from a newer release is refused here, untouched
+            connection.rollback()
+            if self._owned:
+                self.dialect.tune(connection)
+                connection.rollback()
+            if outdated:
+                with self.dialect.migrating(connection):
+                    migrate(connection)
+        self._migrated = True
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        self.prepare()
+        with self._connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, joined: sa.Connection | None = None) -> Iterator[sa.Connection]:
+        """A transaction of our own, or the caller's, which is then theirs to end and whose errors they see as usual."""
+        self.prepare()
+        if joined is not None:
+            self.dialect.begin_write(joined)
+            yield joined
+            return
+        with self._connect() as connection:
+            self.dialect.begin_write(connection)
+            yield connection
+            connection.commit()
+
+    def now(self, connection: sa.Connection) -> int:
+        """The time that all nodes share. Asking also notices that a newer release has migrated the tables."""
+        now, version = connection.execute(self._clock).one()
+        check_version(version)
+        return self._time.now() if self._time.inline else int(now)
+
+    def release(self) -> None:
+        """Close our own connections. They are opened again when needed."""
+        if self._owned and not _in_memory(self._engine.url):
+            self._engine.dispose()
+
+    def after_fork(self) -> None:
+        """Leave the parent's connections to it."""
+        if not _in_memory(self._engine.url):
+            self._engine.dispose(close=False)
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+            return
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            if not isinstance(error, _OUTAGES) and not error.connection_invalidated:
+                raise
+            cause = " ".join(str(getattr(error, "orig", error)).split())
+        # Raised out here, so that the driver's error, which may quote the URL, is not even its context.
+        url = self._engine.url
+        for secret in filter(None, [url.password, *url.normalized_query.get("password", ())]):
+            cause = cause.replace(secret, "***")
+        raise DatabaseUnavailableError(f"the database is unavailable: {cause}")
+
+
+def _dialect(name: str) -> Dialect:
+    if name not in DIALECTS:
+        raise InvalidInputError(f"database must be SQLite, PostgreSQL, MariaDB or MySQL, not {name!r}", "database")
+    return DIALECTS[name]
+
+
+def _in_memory(url: sa.URL) -> bool:
+    return url.get_backend_name() == "sqlite" and (url.database or ":memory:") == ":memory:"
+
+
+def _parse(database: str | sa.URL) -> sa.URL | None:
+    try:
+        url = sa.make_url(database.strip() if isinstance(database, str) else database)
+    except (sa.exc.ArgumentError, ValueError):
+        return None
+    # A password's unescaped '@' puts the rest of it in the host, which errors quote.
+    return None if url.password and "@" in f"{url.host}{url.database}" else url
+
+
+def _open(database: str | sa.URL) -> tuple[sa.Engine, Dialect]:
+    url = _parse(database)
+    if url is None:
+        raise InvalidInputError(
+            "database must be an Engine or a URL such as 'sqlite:///rearm.db' or 'postgresql://user:secret@host/name', "
+            "with any '@' or '/' in the password written %40 or %2F",
+            "database",
+        )
+    backend, _, driver = url.drivername.lower().partition("+")
+    dialect = _dialect(backend := "postgresql" if backend == "postgres" else backend)
+    url = url.set(drivername=f"{backend}+{driver}" if driver else dialect.driver)
+    # An in-memory database lives in its one connection, which threads then take turns with.
+    pool = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0} if _in_memory(url) else {}
+    try:
+        engine = sa.create_engine(
+            url,
+            isolation_level=dialect.isolation,
+            connect_args={key: value for key, value in dialect.connect_args(url).items() if key not in url.query},
+            pool_pre_ping=backend != "sqlite",
+            pool_timeout=PATIENCE,
+            hide_parameters=True,
+            **pool,
+        )
+    except ImportError as error:
+        raise missing_extra(f"A {backend} database ({error})", dialect.extra) from error
+    except sa.exc.ArgumentError as error:
+        raise InvalidInputError(
+            f"database has an unknown driver or a bad URL for {url.drivername!r}", "database"
+        ) from error
+    return engine, dialect

@@ -1,0 +1,190 @@
+"""What SQLite, PostgreSQL and MariaDB each need done their own way."""
+
+from __future__ import annotations
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+
+from rearm._durations import SECOND
+from rearm.manager._errors import DatabaseUnavailableError
+from rearm.manager._schema import schema
+
+Values = dict[str, Any]
+
+PATIENCE = 10  # seconds: the longest wait for a connection, or for SQLite's lock
+
+
+class Dialect(ABC):
+    driver: str
+    extra: str
+    isolation = "READ COMMITTED"  # a locking read must see the newest row, and lock no gaps
+    clock: str  # the database's time now, not at the start of the transaction, in UTC microseconds
+
+    @abstractmethod
+    def connect_args(self, url: sa.URL) -> Values: ...
+
+    def tune(self, connection: sa.Connection) -> None:  # noqa: B027
+        """Change a database that we opened by URL to suit us."""
+
+    def begin_write(self, connection: sa.Connection) -> None:  # noqa: B027
+        """Make the transaction one in which reading a row and then writing it is safe."""
+
+    @contextmanager
+    def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
+        """Around a claim loop's transaction, whose row locks must not outlast its leases if the process freezes."""
+        yield
+
+    @abstractmethod
+    def migrating(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Keep other nodes out until the transaction, which this commits, is over."""
+
+    @abstractmethod
+    def insert_if_new(self, table: sa.Table) -> sa.Insert: ...
+
+    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+        """Insert in order the rows whose keys are new."""
+        connection.execute(self.insert_if_new(table), rows)
+
+    def update_many(
+        self, connection: sa.Connection, table: sa.Table, keys: tuple[str, ...], rows: Sequence[Values]
+    ) -> None:
+        """Write each row's values to the row that has its `keys`."""
+        renamed = [{f"key_{name}" if name in keys else name: value for name, value in row.items()} for row in rows]
+        connection.execute(_update_by(table, keys), renamed)
+
+
+@cache
+def _update_by(table: sa.Table, keys: tuple[str, ...]) -> sa.Update:
+    return table.update().where(*(table.c[key] == sa.bindparam(f"key_{key}") for key in keys))
+
+
+class SQLite(Dialect):
+    driver, extra, isolation = "sqlite", "sql", "SERIALIZABLE"
+    clock = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000"
+
+    def connect_args(self, url: sa.URL) -> Values:
+        return {"timeout": PATIENCE, "check_same_thread": False}
+
+    def tune(self, connection: sa.Connection) -> None:
+        # Processes that switch at once may be refused, but not all of them, and the mode stays with the file.
+        with suppress(sa.exc.OperationalError):
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+
+    def begin_write(self, connection: sa.Connection) -> None:
+        # There are no row locks, and a transaction that reads first cannot wait for the write lock: so write first.
+        connection.exec_driver_sql(f"UPDATE {schema.name} SET id = id WHERE 0")
+
+    @contextmanager
+    def migrating(self, connection: sa.Connection) -> Iterator[None]:
+        connection.begin()
+        if connection.connection.driver_connection.in_transaction:  # type: ignore[union-attr]
+            connection.exec_driver_sql("ROLLBACK")  # an engine's own hook has begun a deferred one
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield
+        connection.commit()
+
+    def insert_if_new(self, table: sa.Table) -> sa.Insert:
+        return sqlite.insert(table).on_conflict_do_nothing()
+
+
+class PostgreSQL(Dialect):
+    driver, extra = "postgresql+psycopg", "postgres"
+    clock = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)"
+
+    def connect_args(self, url: sa.URL) -> Values:
+        if url.get_driver_name() not in ("psycopg", "psycopg2"):
+            return {}
+        return {"connect_timeout": PATIENCE, "keepalives_idle": PATIENCE, "tcp_user_timeout": 3_000 * PATIENCE}
+
+    @contextmanager
+    def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
+        # All are local to the transaction, so they pass through PgBouncer. Statistics lag far behind a queue's real
+        # shape, and would have each batch read and sort every due row.
+        connection.execute(_CLAIMING, {"limit": str(min(max(lease // 1_000, 1_000), 2**31 - 1))})
+        yield
+
+    @contextmanager
+    def migrating(self, connection: sa.Connection) -> Iterator[None]:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(b"rearm"))))
+        yield
+        connection.commit()
+
+    def insert_if_new(self, table: sa.Table) -> sa.Insert:
+        return postgresql.insert(table).on_conflict_do_nothing()
+
+    # One statement for a batch is several times quicker than one for each row, even pipelined.
+
+    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+        names = ", ".join(rows[0])
+        _with_rows(
+            connection, f"INSERT INTO {table} ({names}) SELECT {names} FROM {{}} ON CONFLICT DO NOTHING", table, rows
+        )
+
+    def update_many(
+        self, connection: sa.Connection, table: sa.Table, keys: tuple[str, ...], rows: Sequence[Values]
+    ) -> None:
+        changes = ", ".join(f"{name} = batch.{name}" for name in rows[0] if name not in keys)
+        match = " AND ".join(f"{table}.{key} = batch.{key}" for key in keys)
+        _with_rows(connection, f"UPDATE {table} SET {changes} FROM {{}} WHERE {match}", table, rows)
+
+
+_CLAIMING = sa.text(
+    "SELECT set_config('idle_in_transaction_session_timeout', :limit, true), "
+    + ", ".join(
+        f"set_config('{setting}', 'off', true)"
+        for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
+    )
+)
+_text = cache(sa.text)
+
+
+def _with_rows(connection: sa.Connection, sql: str, table: sa.Table, rows: Sequence[Values]) -> None:
+    batch = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json)) AS batch"
+    connection.execute(_text(sql.format(batch)), {"rows": json.dumps(rows, ensure_ascii=False)})
+
+
+class MySQL(Dialect):
+    driver, extra = "mysql+pymysql", "mysql"
+    clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
+
+    def connect_args(self, url: sa.URL) -> Values:
+        # The read timeout is above InnoDB's own for a row lock, 50 s.
+        return {"connect_timeout": PATIENCE, "read_timeout": 60} if url.get_driver_name() == "pymysql" else {}
+
+    @contextmanager
+    def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
+        # MySQL has no limit for idle transactions alone, so use the one for any idle connection, and put it back.
+        connection.exec_driver_sql(
+            f"SET @rearm_wait = @@wait_timeout, wait_timeout = {min(math.ceil(lease / SECOND), 86_400)}"
+        )
+        try:
+            yield
+        finally:
+            if not connection.invalidated:
+                connection.exec_driver_sql("SET wait_timeout = @rearm_wait")
+
+    @contextmanager
+    def migrating(self, connection: sa.Connection) -> Iterator[None]:
+        name = "CONCAT('rearm.', LEFT(DATABASE(), 58))"  # these locks are the whole server's
+        if not connection.exec_driver_sql(f"SELECT GET_LOCK({name}, 50)").scalar():
+            raise DatabaseUnavailableError("another node has been migrating the database for 50 s")
+        try:
+            yield
+            connection.commit()
+        finally:
+            if not connection.invalidated:
+                connection.exec_driver_sql(f"DO RELEASE_LOCK({name})")
+
+    def insert_if_new(self, table: sa.Table) -> sa.Insert:
+        return mysql.insert(table).on_duplicate_key_update(id=table.c.id)
+
+
+DIALECTS: dict[str, Dialect] = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "mysql": MySQL(), "mariadb": MySQL()}

@@ -1,0 +1,183 @@
+"""This process as one node of a cluster: the runs that it holds, and one turn of its claim loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
+from rearm._durations import SECOND
+from rearm._engine.core import CLOSED, Engine
+from rearm._log import logger
+from rearm._pools.threads import Call
+from rearm._run import Outcome
+from rearm.manager._claims import LARGEST_BATCH, Turn, leases
+from rearm.manager._database import Database
+from rearm.manager._handlers import Handler
+from rearm.manager._stored_run import StoredRun
+
+NEVER = 1 << 62
+
+_MOST_REMEMBERED = 10_000
+_REAPING_PAUSE = 3 * SECOND
+
+
+class Node:
+    """The engine's lock guards its tables. Only the claim loop calls `work` and `watch`."""
+
+    def __init__(self, engine: Engine, database: Database, name: str | None, lease: int) -> None:
+        self.engine, self.database, self.lease = engine, database, lease
+        self._name = name
+        self.handlers: dict[str, Handler] = {}  # replaced whole, so the loop can read it with no lock
+        self.on_result: Callable[[], None] = lambda: None
+        self.reset()
+
+    def reset(self) -> None:
+        """Be as new. A forked child holds none of its parent's claims."""
+        self.held: dict[StoredRun, None] = {}  # from the claim until the result is written
+        self.unwritten: dict[StoredRun, None] = {}
+        self.timeouts: list[StoredRun] = []
+        self.claiming = False
+        self.renew_at, self.reap_from = NEVER, 0  # elapsed times
+        self.ticket = 0
+        self._aborted = False
+        self._reported: dict[tuple[str, str], None] = {}
+
+    @property
+    def name(self) -> str:
+        return self._name or self.engine.node()[-190:]
+
+    def room(self, name: str) -> int:
+        pool = self.engine.pools[name]
+        return 0 if self.engine.phase == CLOSED else pool.size - pool.busy - len(pool.ready)
+
+    # The loop's side.
+
+    def work(self, pools: list[str], *, reap: bool) -> bool:
+        """Write results, renew, reap, and claim for `pools`, in one transaction. Answer whether anything changed."""
+        engine, time = self.engine, self.engine.time
+        with engine.lock:
+            ended, timeouts = list(islice(self.unwritten, LARGEST_BATCH)), self.timeouts[:]
+            renewing = list(self.held) if time.elapsed() >= self.renew_at else []
+            self.claiming = bool(pools) and engine.phase != CLOSED
+        try:
+            with self.database.write() as connection, self.database.dialect.claiming(connection, self.lease):
+                before = time.elapsed()
+                turn = Turn(self.database, connection, self.name, self.lease, list(self.handlers))
+                offset = turn.now - time.elapsed()
+                turn.note_timeouts(timeouts)
+                turn.complete(ended)
+                turn.renew(renewing)
+                if reap:
+                    turn.reap()
+                for pool in pools if self.claiming else ():
+                    if (room := self.room(pool)) > 0:
+                        turn.claim(pool, 1 if time.inline else room)  # a manual clock gives each its own instant
+            safe_until = NEVER if time.inline else before + self.lease
+            started = [StoredRun(self, claim, offset, safe_until) for claim in turn.claims]
+            with engine.lock:
+                del self.timeouts[: len(timeouts)]
+                self._take_in(turn, started, safe_until)
+                if renewing or not self.held:
+                    self.renew_at = NEVER
+                if self.held:
+                    self.renew_at = min(self.renew_at, before + self.lease // 3)
+        finally:
+            self.claiming = False
+        return turn.progress
+
+    def _take_in(self, turn: Turn, started: list[StoredRun], safe_until: int) -> None:
+        engine, now = self.engine, self.engine.time.elapsed()
+        for run in turn.renewed:
+            run.safe_until = safe_until
+        for run in (*turn.completed, *turn.refused):
+            del self.held[run], self.unwritten[run]
+        for run in started:
+            self.held[run], run.abandoned = None, self._aborted
+            run.policy.pool.submit(run, now)
+        if started and not self.ticket and safe_until != NEVER:
+            engine.timer.add(self, safe_until, False)
+        if turn.records or turn.unreadable or turn.refused or turn.not_retried:
+            engine.events.submit(Call(partial(self._announce, turn)), now)
+
+    def _announce(self, turn: Turn) -> None:
+        """Listeners are user code, which must never hold up the thread that renews the leases."""
+        for record, handler in turn.records:
+            if record.outcome is Outcome.LOST:
+                logger().warning("a run of task %r was lost: %s", record.name, record.error)
+            self.engine.publish(record, handler)
+        for run in turn.refused:
+            logger().warning("the result of task %r was refused: this node no longer had its lease", run.name)
+        for run in turn.not_retried:
+            run.report_as_last()
+        for id, error in turn.unreadable:
+            self.report_unreadable(id, error)
+
+    def report_unreadable(self, id: str, error: Exception) -> None:
+        """Once, not each time that the row is met."""
+        key = id, str(error)
+        with self.engine.lock:
+            if key in self._reported:
+                return
+            self._reported[key] = None
+            if len(self._reported) > _MOST_REMEMBERED:
+                del self._reported[next(iter(self._reported))]
+        self.engine.report(error, id)
+
+    def watch(self) -> None:
+        """Stop the runs that an operator has interrupted, or whose leases another node has ended."""
+        with self.engine.lock:
+            running = [run for run in self.held if run not in self.unwritten and not run.lease_lost]
+        if not running:
+            return
+        with self.database.read() as connection:
+            found = list(leases(connection, running))
+        with self.engine.lock:
+            for run, row in found:
+                if row is None:
+                    run.lose()
+                elif row.interrupted:
+                    run.interrupt()
+
+    def after_outage(self) -> None:
+        """Other nodes could not renew either: give them time to write their results before calling any lost."""
+        self.reap_from = self.engine.time.elapsed() + min(self.lease, _REAPING_PAUSE)
+
+    # The timer's side.
+
+    def fire(self, due: int) -> None:
+        """A lease may have run out. The timer says so, as the loop may be stuck in a call to the database."""
+        now = self.engine.time.elapsed()
+        for run in self.held:
+            if run.safe_until <= now and run not in self.unwritten:
+                run.lose()
+        following = min((run.safe_until for run in self.held if run.safe_until > now), default=None)
+        if following is not None:
+            self.engine.timer.add(self, following, False)
+
+    # The runs' and the callers' side.
+
+    def timed_out(self, run: StoredRun) -> None:
+        with self.engine.lock:
+            self.timeouts.append(run)
+        self.on_result()
+
+    def ended(self, run: StoredRun) -> None:
+        with self.engine.lock:
+            if run not in self.held:  # the body forked, and this is the child
+                return
+            self.engine.active.remove(run)
+            self.unwritten[run] = None
+        self.on_result()
+
+    def interrupt(self, id: str, token: int) -> None:
+        with self.engine.lock:
+            for run in self.held:
+                if (run.name, run.claim.token) == (id, token):
+                    run.interrupt()
+
+    def abort(self) -> None:
+        """The lock is held."""
+        self._aborted = True
+        for run in self.held:
+            run.abandoned = True
