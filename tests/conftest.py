@@ -1,4 +1,5 @@
 import pytest
+from servers import database, redis_url  # noqa: F401 (fixtures)
 from support import START
 
 from rearm import TaskScheduler

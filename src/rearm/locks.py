@@ -1,0 +1,176 @@
+"""Run an in-memory task once across processes. Needs the `redis` extra."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from rearm._clock import real_elapsed, seconds_until
+from rearm._durations import Duration, parse_duration
+from rearm._engine.attempt import Attempt
+from rearm._engine.options import Lease, TaskLock
+from rearm._errors import InvalidInputError, SchedulerError, missing_extra
+from rearm._log import logger
+
+try:
+    import redis
+except ImportError as error:
+    raise missing_extra("RedisLock", "redis") from error
+
+__all__ = ["RedisLock"]
+
+_PATIENCE = 5  # seconds, for a client that we make
+
+# KEYS: the mutex, which expires, and what is remembered, which does not. Lua's numbers hold microseconds exactly, but
+# print them rounded, so slots are stored as they came.
+_ACQUIRE = """
+local owner, lease, slot, attempt, paced = unpack(ARGV)
+local holder = redis.call('GET', KEYS[1])
+if holder == owner then return tonumber(redis.call('HGET', KEYS[2], 'token')) end  -- the client sent it twice
+if holder then return 0 end
+local last = redis.call('HMGET', KEYS[2], 'slot', 'not_before')
+if slot ~= '' then
+  if attempt ~= '1' then
+    if last[1] and last[1] ~= slot then return 0 end  -- another node has gone on to a later slot
+  elseif paced == '1' then
+    local time = redis.call('TIME')
+    if last[2] and time[1] * 1000 + time[2] / 1000 < tonumber(last[2]) then return 0 end
+  elseif last[1] and tonumber(slot) <= tonumber(last[1]) then
+    return 0
+  end
+  redis.call('HSET', KEYS[2], 'slot', slot)
+end
+redis.call('SET', KEYS[1], owner, 'PX', lease)
+return redis.call('HINCRBY', KEYS[2], 'token', 1)
+"""
+
+_RENEW = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+return redis.call('PEXPIRE', KEYS[1], ARGV[2])
+"""
+
+_RELEASE = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+if ARGV[2] ~= '' then
+  local time = redis.call('TIME')
+  local millis = time[1] * 1000 + math.floor(time[2] / 1000) + ARGV[2]
+  redis.call('HSET', KEYS[2], 'not_before', string.format('%.0f', millis))
+end
+return redis.call('DEL', KEYS[1])
+"""
+
+
+class LockUnavailableError(SchedulerError):
+    """Redis could not be asked, so the run was skipped."""
+
+
+class RedisLock(TaskLock):
+    """For `lock=`: of the processes that schedule a task under one name, one runs each slot.
+
+    The lock is renewed while the run lasts, and frees itself `lease` after its holder dies. One object may serve many
+    tasks.
+    """
+
+    def __init__(self, url_or_client: str | redis.Redis | redis.RedisCluster, lease: Duration = "30s") -> None:
+        self._lease = parse_duration(lease, "lease", positive=True)
+        self._client: Any = _connect(url_or_client) if isinstance(url_or_client, str) else url_or_client
+        if not isinstance(self._client, (redis.Redis, redis.RedisCluster)):
+            raise InvalidInputError(
+                "url_or_client must be a redis.Redis or a URL such as 'redis://:secret@host:6379/0', "
+                "with any '@', '/', '?' or '#' in the password percent-encoded",
+                "url_or_client",
+            )
+
+    def _acquire(self, run: Attempt, slot: int | None, delay: int | None) -> Lease | None:
+        lease = _Lease(self, run, None if slot is None else delay)
+        return lease if lease.take(slot) else None
+
+    def _eval(self, script: str, name: str, *arguments: object) -> int:
+        tag = b"rearm:{%s}:" % name.encode(errors="backslashreplace")  # the braces keep both keys on one shard
+        try:
+            return int(self._client.eval(script, 2, tag + b"lock", tag + b"state", *arguments))
+        except (redis.RedisError, redis.exceptions.RedisClusterException, OSError) as error:
+            raise LockUnavailableError(f"the lock of task {name!r} is unavailable: {error}") from None
+
+
+class _Lease:
+    token = 0
+
+    def __init__(self, lock: RedisLock, run: Attempt, delay: int | None) -> None:
+        self._run, self._delay, self._length = run, delay, lock._lease
+        self._eval: Callable[..., int] = lock._eval
+        self._owner = os.urandom(16).hex()
+        self._released = threading.Event()
+        self._keeper = threading.Thread(target=self._keep, name=f"{run.engine.prefix}lock", daemon=True)
+        self.ticket = 0
+
+    def take(self, slot: int | None) -> bool:
+        asked, run = real_elapsed(), self._run
+        arguments = _millis(self._length), "" if slot is None else slot, run.attempt, int(self._delay is not None)
+        self.token = self._eval(_ACQUIRE, run.name, self._owner, *arguments)
+        if self.token and not run.engine.time.inline:
+            self._keeper.start()
+            self._safe_until(asked + self._length)
+        return bool(self.token)
+
+    def release(self) -> None:
+        with self._run.engine.lock:
+            self._released.set()
+            self._safe_until(None)
+        try:
+            self._eval(_RELEASE, self._run.name, self._owner, "" if self._delay is None else self._delay // 1_000)
+        except LockUnavailableError as error:
+            logger().warning("%s; it will free itself when its lease ends", error)
+        else:
+            if self._keeper.is_alive():
+                self._keeper.join(_PATIENCE)
+
+    def _keep(self) -> None:
+        """Renew from a thread of its own, which no body can occupy."""
+        next_try = real_elapsed() + self._length // 3
+        while not self._released.wait(seconds_until(next_try)):
+            asked = real_elapsed()
+            try:
+                held = self._eval(_RENEW, self._run.name, self._owner, _millis(self._length))
+            except LockUnavailableError:
+                next_try = real_elapsed() + self._length // 10
+                continue
+            self._safe_until(asked + self._length if held else asked)
+            if not held:
+                return
+            next_try = asked + self._length // 3
+
+    def _safe_until(self, deadline: int | None) -> None:
+        engine = self._run.engine
+        with engine.lock:
+            if self.ticket:
+                engine.timer.remove(self)
+            if deadline is None or self._released.is_set():
+                return
+            if deadline <= real_elapsed():
+                self.fire(deadline)
+            else:
+                engine.timer.add(self, deadline, False)
+
+    def fire(self, due: int) -> None:
+        """Another node may have the lock by now. The timer says so, as the keeper may be stuck in a call to Redis."""
+        self._run.interrupt()
+
+
+def _connect(url: str) -> redis.Redis | None:
+    """None for a bad URL, whose own error might quote a password."""
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(url.strip())
+        if "@" in parts.path + parts.query + parts.fragment:
+            return None
+        return redis.Redis.from_url(url.strip(), socket_timeout=_PATIENCE, socket_connect_timeout=_PATIENCE)
+    except ValueError:
+        return None
+
+
+def _millis(micros: int) -> int:
+    return -(-micros // 1_000)
