@@ -1,6 +1,8 @@
 """Bodies in other processes: what can be sent, what comes back, and workers that die."""
 
+import gc
 import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import signal
 import subprocess
@@ -129,6 +131,15 @@ def test_a_timed_out_process_is_killed_and_retried_in_a_new_one(cpu, records, tm
     call(cpu, bodies.sleep_deaf, tmp_path, timeout="50ms", retry=Retry(2, 0)).exception(PATIENCE)
     assert [(record.attempt, record.outcome) for record in records] == [(1, "timed_out"), (2, "timed_out")]
     assert not any(map(alive, pids(tmp_path, "entered")))
+
+
+def test_a_killed_worker_leaves_no_file_open_though_its_error_is_kept(cpu, errors):
+    gc.collect()
+    multiprocessing.resource_tracker.ensure_running()
+    before = len(os.listdir("/dev/fd"))
+    call(cpu, os._exit, 1).exception(PATIENCE)
+    assert len(errors) == 1
+    assert len(os.listdir("/dev/fd")) <= before
 
 
 def script(folder, code):

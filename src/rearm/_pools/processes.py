@@ -107,8 +107,8 @@ class _Worker:
             raise WorkerError(f"the worker process could not be used: {error}") from error
         future.add_done_callback(lambda _: woken.set())
         run.on_stop(woken.set)
-        process = self._spawner.processes[0]
-        while not woken.wait(_LOOK_EVERY) and process.exitcode is None:  # Pebble overlooks an exit with code 0
+        spawned = self._spawner.processes
+        while not woken.wait(_LOOK_EVERY) and spawned[0].exitcode is None:  # Pebble overlooks an exit with code 0
             if patience is not None and real_elapsed() - began > patience:
                 raise WorkerError(
                     f"the worker process was not ready within {format_duration(patience)}: it imports the main "
@@ -117,7 +117,7 @@ class _Worker:
         if future.done() and future.exception() is None:
             return future.result()
         run.check()
-        raise WorkerError(f"the worker process died (exit code {process.exitcode})")
+        raise WorkerError(f"the worker process died (exit code {spawned[0].exitcode})")
 
     def kill(self) -> None:
         """Pebble would ask first, and wait 3 s for a body that is in C and cannot hear."""
@@ -132,6 +132,7 @@ class _Worker:
 
     def join(self) -> None:
         self._pool.join()
+        self._spawner.processes.clear()  # each holds pipes open, and an error's traceback may hold us for long
 
 
 def _ready() -> None:
