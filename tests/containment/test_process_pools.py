@@ -155,6 +155,7 @@ def run_script(folder, code):
     return subprocess.run(script(folder, code), capture_output=True, text=True, timeout=2 * PATIENCE)
 
 
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="3.12 may start no thread once the script has ended")
 def test_a_decorated_function_runs_in_a_worker_and_the_exit_waits_for_it(tmp_path):
     done = run_script(
         tmp_path,
