@@ -78,8 +78,9 @@ def test_a_name_never_has_two_runs_at_once(make_scheduler):
         raise OSError
 
     def meddle(rng):
-        edits = 0
-        while edits < 1000 or (attempts[1] < 100 or attempts[2] < 10):
+        edits, deadline = 0, time.monotonic() + 2 * PATIENCE
+        while edits < 1000 or attempts[1] < 100 or attempts[2] < 10:
+            assert time.monotonic() < deadline, attempts
             handle = scheduler.schedule(
                 body,
                 rng.choice([0, FixedRateTrigger(TICK, initial_delay=0)]),

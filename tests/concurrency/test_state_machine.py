@@ -61,6 +61,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.clock, self.time = ManualClock(START), model.Time()
         self.errors, self.faults, self.expected, self.script = [], [], deque(), deque()
+        self.durations = {}  # by name, of a run that the script does not cover
         self.handles, self.latest = {}, {}  # by modelled task; the last task of each name
         self.scheduler = TaskScheduler(clock=self.clock, zone="UTC", error_handler=lambda *e: self.errors.append(e))
         self.scheduler.add_listener(self.listen)
@@ -90,7 +91,7 @@ class Machine(RuleBasedStateMachine):
             assert (record.name, record.outcome, *times, record.attempt) == self.expected.popleft()
 
     def body(self, name):
-        to_do, fails = self.script.popleft() if self.script else ((), False)
+        to_do, fails = self.script.popleft() if self.script else ([("stall", self.durations[name])], False)
         with self.keeping_faults():
             task = self.latest[name]
             if not task.run:
@@ -149,10 +150,10 @@ class Machine(RuleBasedStateMachine):
             self.time.offset += seconds
             self.clock.set_time(at(self.time.wall))
 
-    @initialize(tasks=st.tuples(*[st.tuples(st.just(name), schedules, policies) for name in NAMES]))
+    @initialize(tasks=st.tuples(*[st.tuples(schedules, policies, st.sampled_from([0, 1, 5, 8])) for _ in NAMES]))
     def populate(self, tasks):
-        for task in tasks:
-            self.put(*task)
+        for name, (schedule, policy, self.durations[name]) in zip(NAMES, tasks, strict=True):
+            self.put(name, schedule, policy)
 
     @rule(action=actions)
     def act(self, action):
@@ -174,6 +175,11 @@ class Machine(RuleBasedStateMachine):
         assert not self.expected, "a record is missing"
         assert all(task.due() is None or task.due() > self.end for task in self.handles), "a due run did not happen"
 
+    @rule(name=names, seconds=spans, more=spans)
+    def pause_amid_failures(self, name, seconds, more):
+        self.advance(("call", name, "resume"), seconds, [((), True)] * 3)
+        self.advance(("call", name, "pause"), more, [])
+
     @invariant()
     def agree(self):
         assert since_start(self.clock.now()) == self.time.wall
@@ -187,7 +193,7 @@ class Machine(RuleBasedStateMachine):
 
 TestEditsAgreeWithTheModel = Machine.TestCase
 TestEditsAgreeWithTheModel.settings = settings(
-    max_examples=int(os.environ.get("REARM_EXAMPLES", 60)),
+    max_examples=int(os.environ.get("REARM_EXAMPLES", 100)),
     stateful_step_count=40,
     derandomize=True,
     database=None,
