@@ -51,6 +51,13 @@ class TimeSource:
         return _monotonic_ns() // 1_000
 
     def now(self) -> int:
+        """The wall time. The quick clock is believed while it agrees with the offset."""
+        wall = time.time_ns() // 1_000
+        if -_SMALLEST_STEP <= wall - _monotonic_ns() // 1_000 - self.offset <= _SMALLEST_STEP:
+            return wall
+        return self.resync()
+
+    def resync(self) -> int:
         """Read the wall clock, and notice if it has stepped."""
         wall = to_micros(datetime.now(UTC))
         if abs(wall - _monotonic_ns() // 1_000 - self.offset) > _SMALLEST_STEP:

@@ -21,14 +21,14 @@ def threads_named(prefix):
 def count_timer_wakes(scheduler, monkeypatch):
     """The timer reads the wall clock once each time that it wakes."""
     source, wakes = scheduler._engine.time, []
-    now = source.now
+    resync = source.resync
 
     def counting():
         if threading.current_thread().name.endswith("timer"):
             wakes.append(source.elapsed() / 1e6)
-        return now()
+        return resync()
 
-    monkeypatch.setattr(source, "now", counting)
+    monkeypatch.setattr(source, "resync", counting)
     return wakes
 
 

@@ -49,7 +49,6 @@ def test_the_scheduler_lets_go_of_a_finished_task(scheduler, clock, body):
     assert alive([reference]) == 0
 
 
-@pytest.mark.xfail(strict=True, reason="the timer's void entry for the old slot keeps the task, and so its result")
 def test_the_scheduler_lets_go_of_the_result_of_a_task_that_was_brought_forward(scheduler, clock):
     handle = scheduler.schedule(Payload, "1d")
     handle.reschedule(5)

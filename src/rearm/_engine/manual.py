@@ -85,8 +85,8 @@ class ManualTime(TimeSource):
         for engine in self._engines:
             with engine.lock:
                 entry = engine.timer.first()
-            if entry is not None:
-                steps.append((entry[0], partial(_fire, engine, entry[2], entry[1], entry[0])))
+                if entry is not None:
+                    steps.append((entry[0], partial(_fire, engine, entry[1], entry[1].ticket, entry[0])))
             steps += [(due, service.step) for service in engine.services if (due := service.next_due()) is not None]
         return min(steps, key=lambda step: step[0], default=None)
 

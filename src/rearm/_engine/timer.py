@@ -12,35 +12,35 @@ from rearm._durations import SECOND
 
 _TICK = SECOND  # the longest sleep, and so the longest that a step of the wall clock goes unnoticed
 _AWAKE = -(1 << 62)
+_SERIAL_BITS = 56
 
 
 class Timed(Protocol):
-    ticket: int  # names its one live heap entry, or is 0
+    ticket: int  # its one live heap entry, or 0
 
     def fire(self, due: int) -> None:
         """Its time, the elapsed time `due`, has come. The lock is held: be quick, and call no user code."""
 
 
-Entry = tuple[int, int, Timed]
-
-
 class Timer:
     """The engine's lock guards all of it, and callers hold that lock.
 
-    Removing an item only voids its ticket. The heaps are rebuilt when half of their entries are void.
+    A heap entry is a ticket: one integer, with the due time above a serial number. That compares several times quicker
+    than a tuple, and holds on to nothing. Removing an item only voids its ticket; the heaps are rebuilt when half of
+    their entries are void.
     """
 
     def __init__(self, time: TimeSource, lock: threading.RLock) -> None:
         self._time, self._lock = time, lock
-        self._tickets = count(1)
+        self._serials = count(1)
         self.reset()
 
     def reset(self) -> None:
         """Be as new. A forked child has no timer thread."""
         self.thread: threading.Thread | None = None
-        self._on_wall: list[Entry] = []
-        self._on_elapsed: list[Entry] = []
-        self._void = 0
+        self._on_wall: list[int] = []
+        self._on_elapsed: list[int] = []
+        self._live: dict[int, Timed] = {}
         self._stopped = False
         self._wake_at = _AWAKE  # the elapsed time until which the thread sleeps
         self._bell = threading.Lock()  # released to wake it
@@ -56,34 +56,34 @@ class Timer:
         self._ring()
 
     def add(self, item: Timed, due: int, on_wall: bool) -> None:
-        item.ticket = ticket = next(self._tickets)
+        item.ticket = ticket = due << _SERIAL_BITS | next(self._serials)
+        self._live[ticket] = item
         if on_wall:
-            heappush(self._on_wall, (due, ticket, item))
+            heappush(self._on_wall, ticket)
             due -= self._time.offset
         else:
-            heappush(self._on_elapsed, (due, ticket, item))
+            heappush(self._on_elapsed, ticket)
         if due < self._wake_at:
             self._ring()
 
     def remove(self, item: Timed) -> None:
+        live = self._live
+        live.pop(item.ticket, None)  # after a fork, a ticket may be the parent's
         item.ticket = 0
-        self._void = void = self._void + 1
-        if void > 32 and 2 * void > len(self._on_wall) + len(self._on_elapsed):
+        if len(self._on_wall) + len(self._on_elapsed) > 2 * len(live) + 32:
             for heap in self._on_wall, self._on_elapsed:
-                heap[:] = [entry for entry in heap if entry[2].ticket == entry[1]]
+                heap[:] = filter(live.__contains__, heap)
                 heapify(heap)
-            self._void = 0
 
-    def first(self) -> Entry | None:
-        """The live entry that is due first, keyed by elapsed time."""
+    def first(self) -> tuple[int, Timed] | None:
+        """The item that is due first, with its elapsed time."""
         heads = []
         for heap, offset in (self._on_wall, self._time.offset), (self._on_elapsed, 0):
-            while heap and heap[0][2].ticket != heap[0][1]:
+            while heap and heap[0] not in self._live:
                 heappop(heap)
-                self._void -= 1
             if heap:
-                heads.append((heap[0][0] - offset, *heap[0][1:]))
-        return min(heads, default=None)
+                heads.append((heap[0] - (offset << _SERIAL_BITS), self._live[heap[0]]))
+        return next(((ticket >> _SERIAL_BITS, item) for ticket, item in sorted(heads)), None)
 
     def _ring(self) -> None:
         self._wake_at = _AWAKE
@@ -96,7 +96,7 @@ class Timer:
         while not self._stopped:
             with lock:
                 self._wake_at = _AWAKE
-                wall, elapsed, offset = time.now(), time.elapsed(), time.offset
+                wall, elapsed, offset = time.resync(), time.elapsed(), time.offset
                 # A frozen wall clock never reaches a slot that is a moment away: back off instead of spinning.
                 shortest = min(2 * shortest + 100, _TICK) if wall == previous else 0
                 previous, wall = wall, min(wall, elapsed + offset)
@@ -106,24 +106,20 @@ class Timer:
                 if on_wall:
                     self._fire(on_wall, wall, offset)
                     if on_wall:
-                        wake_at = min(wake_at, elapsed + max(on_wall[0][0] - wall, shortest))
-                if on_elapsed and on_elapsed[0][0] < wake_at:
-                    wake_at = on_elapsed[0][0]
+                        wake_at = min(wake_at, elapsed + max((on_wall[0] >> _SERIAL_BITS) - wall, shortest))
+                if on_elapsed:
+                    wake_at = min(wake_at, on_elapsed[0] >> _SERIAL_BITS)
                 self._wake_at = wake_at
             wait = wake_at - time.elapsed()
             if wait > 0:
                 bell.acquire(True, wait / SECOND)
 
-    def _fire(self, heap: list[Entry], now: int, offset: int) -> None:
+    def _fire(self, heap: list[int], now: int, offset: int) -> None:
         """Fire what is due, and drop void heads, which are not worth waking for."""
-        while heap:
-            due, ticket, item = heap[0]
-            if item.ticket != ticket:
-                heappop(heap)
-                self._void -= 1
-            elif due <= now:
-                heappop(heap)
+        live, later = self._live, (now + 1) << _SERIAL_BITS
+        while heap and (heap[0] < later or heap[0] not in live):
+            ticket = heappop(heap)
+            item = live.pop(ticket, None)
+            if item is not None:
                 item.ticket = 0
-                item.fire(due - offset)
-            else:
-                return
+                item.fire((ticket >> _SERIAL_BITS) - offset)
