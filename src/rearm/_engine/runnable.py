@@ -28,11 +28,10 @@ class ReschedulingRunnable(Attempt):
     _lease: Lease | None = None
 
     def __init__(self, task: Task, scheduled: int, offset: int) -> None:
-        self.task = task
-        self.engine, self.body, self.policy, self.rule = task._engine, task.body, task.policy, task.rule
-        self._name, self._scheduled, self._attempt, self._token = task._name, scheduled, 1, None
-        self._zone = task.rule._shown_in(task._engine.zone)
-        self.offset = offset
+        self.task, self.engine, self.offset = task, task._engine, offset
+        self.body, self.policy, self.rule = task.body, task.policy, task.rule
+        self._name, self._scheduled, self._zone = task._name, scheduled, task.rule._shown_in(task._engine.zone)
+        self._attempt, self._token = 1, None
 
     def group(self) -> str | None:
         return self._name if self.task.named else None

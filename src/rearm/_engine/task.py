@@ -26,7 +26,7 @@ from rearm._engine.runnable import Question, ReschedulingRunnable
 from rearm._errors import StateError
 from rearm._instants import optional_datetime
 from rearm._log import call_safely
-from rearm._pools.threads import Work
+from rearm._pools.threads import Work, wait_for
 from rearm._triggers.base import Last, Rule, Trigger
 from rearm._triggers.misfire import Answer, after_gap, passed_in_extra_run
 from rearm._triggers.once import OFF
@@ -192,8 +192,11 @@ class Task(ScheduledFuture):
 
     def run_ended(self, run: ReschedulingRunnable, answer: int | Question | None) -> None:
         """`answer` is the trigger's next slot, or the question that it failed to answer."""
-        engine, later, ask = self._engine, Later(), None
-        with engine.lock:
+        engine, ask = self._engine, None
+        later: Later = []
+        if not engine.lock.acquire(False):
+            wait_for(engine.lock)
+        try:
             if self._run is not run:  # the body forked, and this is the child
                 return
             self._run = None
@@ -209,10 +212,10 @@ class Task(ScheduledFuture):
                 self._pass_over_during(run)
             elif not run.superseded:
                 self._last = run.last
-                if isinstance(answer, Question):
-                    self._question = answer
-                elif answer is not None:
+                if isinstance(answer, int):
                     self._accept(answer, answer)
+                elif answer is not None:
+                    self._question = answer
             if engine.phase == CLOSED and not run.manual:
                 self._stop_short(later)
             question = self._question
@@ -221,6 +224,8 @@ class Task(ScheduledFuture):
             self._arm(later)
             if self._cancelled and self._name in engine.leaving:
                 self._make_way(later)
+        finally:
+            engine.lock.release()
         if later:
             run_later(later)
         if ask is not None:
@@ -267,7 +272,8 @@ class Task(ScheduledFuture):
     # Editing.
 
     def cancel(self, interrupt: bool = False) -> bool:
-        engine, later = self._engine, Later()
+        engine = self._engine
+        later: Later = []
         body = self.body  # noqa: F841 (so that its arguments are freed after the lock is)
         with engine.lock:
             if self._callbacks is None:
@@ -292,7 +298,8 @@ class Task(ScheduledFuture):
         return True
 
     def reschedule(self, when: When) -> None:
-        engine, later, rule = self._engine, Later(), rule_for(when)
+        engine, rule = self._engine, rule_for(when)
+        later: Later = []
         if self.policy.lock is not None:
             rule = rule._locked()
         now = engine.time.now()

@@ -5,12 +5,15 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from time import sleep
 from typing import TYPE_CHECKING, Protocol
 
 from rearm._log import logger
 
 if TYPE_CHECKING:
     from rearm._pools.remote import Runner
+
+_TIMES_TO_GIVE_WAY = 50
 
 
 class Work(Protocol):
@@ -42,6 +45,19 @@ class Call:
 
     def may_block(self) -> bool:
         return True
+
+
+def wait_for(lock: threading.RLock) -> None:
+    """Take a lock that was found held, most likely by a thread that lost the GIL in the middle of its turn.
+
+    A thread that blocks on the lock gets it without the GIL, so the next thread to want it blocks too, and so on for
+    as long as the work lasts: a burst then runs at a third of its speed. Giving way to the holder avoids that.
+    """
+    for _ in range(_TIMES_TO_GIVE_WAY):
+        sleep(1e-6)
+        if lock.acquire(False):
+            return
+    lock.acquire()
 
 
 class Pool:
@@ -132,7 +148,9 @@ class Pool:
         woken, slot_done = True, False
         while ready is self.ready:  # a body that forks and returns finds that the child's pool is not its own
             work = None
-            with lock:
+            if not lock.acquire(False):
+                wait_for(lock)
+            try:
                 if woken:
                     self._waking = woken = False
                 if slot_done:
@@ -148,6 +166,8 @@ class Pool:
                     if self._closed:
                         return
                     self._sleepers.append(bell)
+            finally:
+                lock.release()
             if work is None:
                 bell.acquire()
                 woken, slot_done = True, False
