@@ -12,6 +12,7 @@ Duration = timedelta | float | str
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 LONGEST = 36_525 * DAY
+_YEAR = 365 * 86_400
 _LONGEST_TEXT = 100
 
 _UNITS = (
@@ -29,10 +30,12 @@ _TERM = rf"{_NUMBER}\s*([a-z]+)[\s,]*"
 _ISO = rf"p(?:{_NUMBER}w)?(?:{_NUMBER}d)?(?:t(?=.)(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?)?"
 
 
-def parse_duration(value: object, field: str, *, positive: bool = False) -> int:
+def parse_duration(value: object, field: str, positive: bool = False) -> int:
     """The microseconds in `value`; `field` names the argument in errors."""
     micros: float
-    if isinstance(value, (int, float)) and not isinstance(value, bool):
+    if type(value) is int and 0 < value < _YEAR:  # the usual case, which needs no more checking
+        return value * SECOND
+    if isinstance(value, (int, float)) and type(value) is not bool:
         micros = value * SECOND
     elif isinstance(value, timedelta):
         micros = value.days * DAY + value.seconds * SECOND + value.microseconds

@@ -32,6 +32,7 @@ class Bindings:
         self._engine, self._registry, self._properties = engine, registry, properties
         self._by_task: dict[Task, Binding] = {}  # both tables are guarded by the engine's lock
         self._by_function: dict[tuple[int, int], list[Binding]] = {}
+        registry.on_replace = self.forget  # a task that a plain call has replaced is no longer as it was declared
         self._refreshing = threading.RLock()
 
     def find(self, fn: object) -> Task | None:

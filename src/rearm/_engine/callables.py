@@ -40,6 +40,8 @@ def bind(fn: Callable[..., object], args: object, kwargs: object) -> Body:
 
 def label(fn: Any) -> str:
     """`module.qualname`, of the function or else of the callable object's class."""
+    if type(fn) is FunctionType:
+        return f"{fn.__module__}.{fn.__qualname__}"
     while isinstance(fn, partial):
         fn = fn.func
     if not hasattr(fn, "__qualname__"):

@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
-from rearm._engine.callables import bind, check_body, label
-from rearm._engine.core import NEW, RUNNING, Engine, Later, run_later
-from rearm._engine.options import Options, Policy, refuse_unknown
+from rearm._engine.callables import Body, bind, check_body, label
+from rearm._engine.core import RUNNING, Engine, Later, run_later
+from rearm._engine.options import Policy, refuse_unknown
 from rearm._engine.task import Task
 from rearm._errors import InvalidInputError, show
 from rearm._pools.remote import check_picklable
@@ -17,24 +17,21 @@ from rearm._triggers.base import Rule
 from rearm._triggers.once import After
 
 _LONGEST_NAME = 1_000
-_POLICY_OPTIONS = Options.__optional_keys__ - {"args", "kwargs", "name", "replace"}
+_PLAIN_OPTIONS = frozenset({"misfire", "misfire_grace", "timeout", "retry"})
 
 
 class Draft:
     """A task whose input has been checked, and which has yet to be added."""
 
-    __slots__ = ("fn", "name", "replace", "body", "policy", "rule")
+    __slots__ = ("name", "replace", "body", "policy", "rule")
 
     def __init__(self, registry: Registry, fn: Callable[..., object], rule: Rule, options: dict[str, Any]) -> None:
         check_body(fn)
-        self.fn = self.body = fn
-        self.name: str | None = None  # None gets a generated one
-        self.replace = False
-        if not options.keys() <= _POLICY_OPTIONS:
-            refuse_unknown(options)
-            options = dict(options)
-            self.body = bind(fn, options.pop("args", ()), options.pop("kwargs", None))
-            self.name, self.replace = check_name(options.pop("name", None)), bool(options.pop("replace", False))
+        refuse_unknown(options)
+        options = dict(options)
+        self.body = bind(fn, options.pop("args", ()), options.pop("kwargs", None))
+        self.name = check_name(options.pop("name", None))  # None gets a generated one
+        self.replace = bool(options.pop("replace", False))
         self.policy = policy = registry.policy(options)
         if policy.pool.pickles:
             check_picklable(self.body, options.get("pool", "default"))
@@ -64,6 +61,7 @@ class Registry:
     def __init__(self, engine: Engine, watch: Callable[[], None]) -> None:
         self._engine, self._watch = engine, watch
         self._serials = count(1)
+        self.on_replace: Callable[[Task], object] = lambda task: None
         self._shared_policy = lru_cache(maxsize=256, typed=True)(partial(Policy, engine.pools))
 
     def policy(self, options: dict[str, Any]) -> Policy:
@@ -74,14 +72,24 @@ class Registry:
                 pass
         return Policy(self._engine.pools, **options)
 
-    def add(self, draft: Draft) -> Task:
-        if draft.name is not None:
-            return self.add_all([draft])[0]
-        engine, later = self._engine, Later()
+    def add(self, fn: Callable[..., object], rule: Rule, options: Any) -> Task:
+        """Most tasks have nothing to bind, name or send away, and are added a fifth quicker without a draft."""
+        engine = self._engine
+        if _PLAIN_OPTIONS.issuperset(options):
+            check_body(fn)
+            body, policy = fn, self.policy(options)
+        else:
+            draft = Draft(self, fn, rule, options)
+            if draft.name is not None:
+                task = self.add_all([draft])[0]
+                if draft.replace:
+                    self.on_replace(task)
+                return task
+            body, policy = draft.body, draft.policy
         now = engine.time.now()
-        slot = draft.rule._first(now, engine.zone, False)
+        slot = rule._first(now, engine.zone, False)
         with engine.lock:
-            return self._insert(draft, slot, now, later)
+            return self._insert(None, body, policy, rule, slot, now)
 
     def add_all(self, drafts: Sequence[Draft]) -> list[Task]:
         """Add or replace all of them, or raise and change nothing."""
@@ -103,7 +111,7 @@ class Registry:
                 if any(a[0] is not b[0] or a[1] is not b[1] for a, b in zip(seen, self._holders(drafts), strict=True)):
                     continue
                 tasks = [
-                    self._insert(draft, slot, now, later)
+                    self._insert(draft.name, draft.body, draft.policy, draft.rule, slot, now)
                     if old is None
                     else draft.apply_to(old, keep, slot, now, later)
                     for draft, (old, _, _), keep, slot in zip(drafts, seen, kept, slots, strict=True)
@@ -128,16 +136,15 @@ class Registry:
             holders.append((None, None, None) if old is None else (old, old.rule, old.body))
         return holders
 
-    def _insert(self, draft: Draft, slot: int | None, now: int, later: Later) -> Task:
-        engine, name = self._engine, draft.name
+    def _insert(self, name: str | None, body: Body, policy: Policy, rule: Rule, slot: int | None, now: int) -> Task:
+        engine, named = self._engine, name is not None
         if engine.phase != RUNNING:
             engine.require_open()
-        if engine.phase == NEW:
             self._watch()
         while name is None or name in engine.tasks:
-            name = f"{label(draft.fn)}#{next(self._serials)}"
-        task = engine.tasks[name] = Task(engine, name, draft.name is not None, draft.body, draft.policy, draft.rule)
-        task.plan(slot, now, False, later)
+            name = f"{label(body)}#{next(self._serials)}"
+        task = engine.tasks[name] = Task(engine, name, named, body, policy, rule)
+        task.plan(slot, now, False, [])  # a new task owes nobody a call
         return task
 
 

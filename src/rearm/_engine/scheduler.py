@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, tzinfo
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 from rearm._clock import Clock, TimeSource
 from rearm._durations import Duration, parse_duration
@@ -19,11 +19,10 @@ from rearm._engine.health import Health, check_health
 from rearm._engine.hosting import off_the_loop, run_until_signalled
 from rearm._engine.lifecycle import Lifecycle
 from rearm._engine.options import Options, parse_size
-from rearm._engine.registry import Draft, Registry
+from rearm._engine.registry import Registry
 from rearm._errors import InvalidInputError, TaskNotFoundError, show
 from rearm._instants import parse_zone
 from rearm._pools.remote import Runner, RunnerSource
-from rearm._triggers.base import Rule
 from rearm._triggers.periodic import FixedDelayTrigger, FixedRateTrigger
 from rearm._triggers.when import When, rule_for
 
@@ -120,7 +119,7 @@ class TaskScheduler:
 
     def schedule(self, fn: Callable[..., object], when: When, **options: Unpack[Options]) -> ScheduledFuture:
         """Run `fn` as a trigger or trigger function says, once at an aware datetime, or once after a duration."""
-        return self._add(fn, rule_for(when), options)
+        return self._registry.add(fn, rule_for(when), options)
 
     def schedule_at_fixed_rate(
         self,
@@ -133,8 +132,8 @@ class TaskScheduler:
         **options: Unpack[Options],
     ) -> ScheduledFuture:
         """Run `fn` every `period`, measured from slot to slot."""
-        rule = FixedRateTrigger(period, initial_delay=initial_delay, start_at=start_at, end_at=end_at)
-        return self._add(fn, rule, options)
+        rule = object.__new__(FixedRateTrigger)._set(period, initial_delay, start_at, end_at)
+        return self._registry.add(fn, rule, options)
 
     def schedule_with_fixed_delay(
         self,
@@ -147,15 +146,8 @@ class TaskScheduler:
         **options: Unpack[Options],
     ) -> ScheduledFuture:
         """Run `fn` again `delay` after each run completes."""
-        rule = FixedDelayTrigger(delay, initial_delay=initial_delay, start_at=start_at, end_at=end_at)
-        return self._add(fn, rule, options)
-
-    def _add(self, fn: Callable[..., object], rule: Rule, options: Any) -> ScheduledFuture:
-        draft = Draft(self._registry, fn, rule, options)
-        task = self._registry.add(draft)
-        if draft.replace:
-            self._bindings.forget(task)
-        return task
+        rule = object.__new__(FixedDelayTrigger)._set(delay, initial_delay, start_at, end_at)
+        return self._registry.add(fn, rule, options)
 
     def scheduled(self, **keywords: Unpack[ScheduleOptions]) -> Callable[[F], F]:
         """Schedule the decorated function by one of `cron`, `fixed_rate`, `fixed_delay` and `trigger`.

@@ -137,12 +137,11 @@ class Custom(Rule):
         return repr(self._source)
 
 
-def parse_window(start_at: datetime | None, end_at: datetime | None) -> tuple[int | None, int | None]:
-    start = None if start_at is None else parse_instant(start_at, "start_at")
-    end = None if end_at is None else parse_instant(end_at, "end_at")
-    if start is not None and end is not None and end < start:
+def parse_end(end_at: datetime, start_at: datetime | None) -> int:
+    end = parse_instant(end_at, "end_at")
+    if start_at is not None and end < parse_instant(start_at, "start_at"):
         raise InvalidInputError(f"end_at {end_at} is before start_at {start_at}", "end_at")
-    return start, end
+    return end
 
 
 class Bounded(Rule):

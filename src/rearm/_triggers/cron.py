@@ -8,7 +8,7 @@ from functools import lru_cache
 from rearm._cron import parse
 from rearm._errors import InvalidInputError, show
 from rearm._instants import local_zone, parse_instant, parse_zone, to_datetime, to_micros
-from rearm._triggers.base import Bounded, Last, parse_window
+from rearm._triggers.base import Bounded, Last, parse_end
 
 MOST_UPCOMING = 100_000
 _LAST_CENTURY = to_micros(datetime(9900, 1, 1, tzinfo=UTC))  # has every shape of year, under a zone's lasting rules
@@ -32,7 +32,8 @@ class CronTrigger(Bounded):
     ) -> None:
         self._cron = parse(expression)
         self._zone = None if zone is None else parse_zone(zone)
-        self._start, self._end = parse_window(start_at, end_at)
+        self._start = None if start_at is None else parse_instant(start_at, "start_at")
+        self._end = None if end_at is None else parse_end(end_at, start_at)
         if self._zone is not None:
             _check_fires(expression, self._zone)
 
