@@ -207,6 +207,19 @@ def test_a_worker_that_never_gets_ready_fails_its_run_and_does_not_hold_the_exit
     assert "__main__" in done.stderr.splitlines()[-1]
 
 
+def test_a_script_with_no_guard_does_not_run_its_tasks_again_in_a_worker(tmp_path):
+    done = run_script(
+        tmp_path,
+        """
+        scheduler.schedule(print, 0, args=("ran in", __name__))
+        with scheduler:
+            print(type(scheduler.schedule(int, 0, pool="cpu").exception()).__name__)
+        """,
+    )
+    assert sorted(done.stdout.splitlines()) == ["WorkerError", "ran in __main__"]
+    assert "would run twice" in done.stderr
+
+
 def test_a_worker_does_not_outlive_a_killed_parent(tmp_path):
     command = script(
         tmp_path,

@@ -14,7 +14,9 @@ from rearm._clock import real_elapsed, seconds_until
 from rearm._durations import SECOND
 from rearm._engine.core import CLOSED, NEW, RUNNING, Engine, Later, run_later
 from rearm._engine.runnable import ReschedulingRunnable
+from rearm._errors import StateError
 from rearm._log import logger
+from rearm._pools.remote import WORKER_NAME
 from rearm._run import CURRENT
 
 _GRACE = SECOND // 2  # for interrupted runs to end and be recorded, and for idle threads to exit
@@ -46,6 +48,11 @@ class Lifecycle:
             engine.require_open()
             if engine.phase == RUNNING:
                 return
+            if _process_name() == WORKER_NAME:
+                raise StateError(
+                    "a ProcessPool's worker imported a module that starts a scheduler, whose tasks would run twice: "
+                    'start it from a function, or under `if __name__ == "__main__":`'
+                )
             # Both import a module. Were a worker doing so at a fork, the child would wait for that import for ever.
             logger()
             engine.node()
@@ -255,6 +262,11 @@ def _in_a_loop() -> bool:
     import asyncio
 
     return asyncio._get_running_loop() is not None
+
+
+def _process_name() -> str | None:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return None if multiprocessing is None else str(multiprocessing.current_process().name)
 
 
 def _is_worker_process() -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 from rearm._clock import real_elapsed
 from rearm._durations import SECOND, format_duration
 from rearm._errors import missing_extra
-from rearm._pools.remote import Reply, Runner, Stoppable, WorkerError, serve, unpack
+from rearm._pools.remote import WORKER_NAME, Reply, Runner, Stoppable, WorkerError, serve, unpack
 
 try:
     import pebble
@@ -84,6 +84,7 @@ class _Spawner(SpawnContext):
         self.processes: list[SpawnProcess] = []
 
     def Process(self, **keywords: Any) -> SpawnProcess:  # type: ignore[override]
+        keywords["name"] = WORKER_NAME
         self.processes.append(SpawnProcess(**keywords))
         return self.processes[-1]
 

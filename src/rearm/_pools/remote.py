@@ -18,6 +18,8 @@ from rearm._durations import SECOND
 from rearm._errors import InvalidInputError, SchedulerError
 from rearm._run import CURRENT, Run, describe
 
+WORKER_NAME = "rearm-worker"
+
 Reply = tuple[bytes, str | None]  # a pickled value, or a pickled error and its traceback
 
 
