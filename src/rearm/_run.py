@@ -90,6 +90,9 @@ class Run(ABC):
     @abstractmethod
     def _sleep(self, micros: int) -> None: ...
 
+    def __dir__(self) -> list[str]:
+        return dir(Run)  # the engine's own calls on the subclass are not for users
+
     def __repr__(self) -> str:
         return f"<Run of {self._name!r} for {self.scheduled_time.isoformat()}, attempt {self._attempt}>"
 

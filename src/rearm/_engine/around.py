@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from typing import Any
 
-from rearm._engine.callables import Body, is_async
+from rearm._engine.callables import Around, Body, is_async
 from rearm._engine.handle import ScheduledFuture
 from rearm._run import Run
-
-Around = Callable[[Run], AbstractContextManager[object]]
 
 
 def is_awaitable(value: object) -> bool:

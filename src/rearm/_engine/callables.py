@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from types import FunctionType
 from typing import Any
 
 from rearm._errors import InvalidCallError, show
+from rearm._run import Run, RunRecord
 
 Body = Callable[[], object]
+Around = Callable[[Run], AbstractContextManager[object]]
+ErrorHandler = Callable[[BaseException, str], object]
+Listener = Callable[[RunRecord], object]
 
 _COROUTINE = 0x80  # code flags, as in `inspect`, which is slow to import
 _GENERATOR = 0x20 | 0x200

@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from rearm._clock import TimeSource
-from rearm._engine.around import Around
+from rearm._engine.callables import Around, ErrorHandler, Listener
 from rearm._engine.timer import Timer
 from rearm._errors import StateError
 from rearm._instants import to_datetime
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from rearm._engine.attempt import Attempt
     from rearm._engine.task import Task
 
-ErrorHandler = Callable[[BaseException, str], object]
-Listener = Callable[[RunRecord], object]
 Later = list[Callable[[], object]]  # user code that a transition owes, to be called once the lock is released
 
 NEW, RUNNING, CLOSED = range(3)
@@ -107,6 +105,10 @@ class Engine:
         if isinstance(kind, int):
             return Pool(prefix, kind, self.lock, inline=self.time.inline)
         return Pool(prefix, kind.size, self.lock, inline=self.time.inline, runner=kind)
+
+    @property
+    def running(self) -> bool:
+        return self.phase == RUNNING
 
     def all_pools(self) -> list[Pool]:
         return [*self.pools.values(), self.events]

@@ -197,5 +197,8 @@ class ScheduledFuture(ABC):
             self._discard_callback(wake)
         return self.result()
 
+    def __dir__(self) -> list[str]:
+        return dir(ScheduledFuture)  # the engine's own calls on the subclass are not for users
+
     def __repr__(self) -> str:
         return f"<ScheduledFuture {self.name!r} {self.state}: {self.trigger!r}>"

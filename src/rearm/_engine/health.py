@@ -1,19 +1,9 @@
 """A scheduler's health at one moment."""
 
-from __future__ import annotations
-
-from collections import Counter
 from datetime import timedelta
 from typing import NamedTuple
 
-from rearm._engine.attempt import Attempt
-from rearm._engine.core import CLOSED, NEW, RUNNING, Engine
 from rearm._engine.handle import TaskState
-from rearm._engine.task import Task
-from rearm._pools.threads import Pool
-from rearm._triggers.base import Custom
-
-_LONGEST_LAG = timedelta(seconds=60)
 
 
 class PoolHealth(NamedTuple):
@@ -34,39 +24,3 @@ class Health(NamedTuple):
     tasks: dict[TaskState, int]
     pools: dict[str, PoolHealth]
     overdue: tuple[str, ...]
-
-
-def check_health(engine: Engine) -> Health:
-    with engine.lock:
-        now, phase, thread = engine.time.elapsed(), engine.phase, engine.timer.thread
-        tasks, runs = list(engine.tasks.values()), list(engine.active)
-        pools = {name: pool_health(pool, now) for name, pool in engine.pools.items()}
-    timer_alive = phase == RUNNING if engine.time.inline else thread is not None and thread.is_alive()
-    overdue = tuple(sorted(run.name for run in runs if _overdue(run, now)))
-    problems = [f"the run of {name!r} is overdue" for name in overdue]
-    problems += [f"runs have waited {p.lag} for pool {name!r}" for name, p in pools.items() if p.lag > _LONGEST_LAG]
-    problems += filter(None, (service.problem() for service in engine.services))
-    if phase != RUNNING or not timer_alive:
-        states = {NEW: "the scheduler is not started", CLOSED: "the scheduler is shut down"}
-        problems.insert(0, states.get(phase, "the timer thread has died"))
-    counts = Counter(task.state for task in tasks)
-    live = TaskState.WAITING, TaskState.QUEUED, TaskState.RUNNING, TaskState.PAUSED
-    return Health(not problems, tuple(problems), timer_alive, {state: counts[state] for state in live}, pools, overdue)
-
-
-def pool_health(pool: Pool, now: int) -> PoolHealth:
-    first, oldest = next(iter(pool.ready.items()), (None, now))
-    if isinstance(first, Task):  # a one-shot whose instant had passed when it was added has waited only since
-        oldest += first.excused
-    return PoolHealth(pool.size, pool.busy, len(pool.ready), timedelta(microseconds=max(0, now - oldest)))
-
-
-def _overdue(run: Attempt, now: int) -> bool:
-    """Past its timeout or, if it has none, holding up its task's next slot by more than `misfire_grace`."""
-    if run.deadline is not None:
-        return now >= run.deadline
-    if run.started is None or isinstance(run.rule, Custom):  # a user's trigger is not ours to call from here
-        return False
-    wall = now + run.offset
-    following = run.rule._next(run.started, wall, (run._scheduled, run.started, run.started), run.engine.zone)
-    return following is not None and wall > following + run.policy.grace

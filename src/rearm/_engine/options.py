@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 from rearm._durations import Duration, parse_duration
 from rearm._engine.retry import Retry
 from rearm._errors import InvalidCallError, InvalidInputError, show
-from rearm._pools.threads import Pool
 from rearm._triggers.misfire import Misfire, parse_misfire
 
 if TYPE_CHECKING:
     from rearm._engine.attempt import Attempt
+    from rearm._pools.threads import Pool
 
 LARGEST_POOL = 100_000
+_LONGEST_NAME = 1_000
 
 
 class Lease(Protocol):
@@ -84,6 +85,12 @@ def check_limits(
         parse_duration(misfire_grace, "misfire_grace"),
         None if timeout is None else parse_duration(timeout, "timeout", positive=True),
     )
+
+
+def check_name(name: object) -> str | None:
+    if name is None or (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME):
+        return name
+    raise InvalidInputError(f"name {show(name)} is not text of 1 to {_LONGEST_NAME} characters", "name")
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str] = Options.__optional_keys__) -> None:

@@ -9,14 +9,13 @@ from typing import Any
 
 from rearm._engine.callables import Body, bind, check_body, label
 from rearm._engine.core import RUNNING, Engine, Later, run_later
-from rearm._engine.options import Policy, refuse_unknown
+from rearm._engine.options import Policy, check_name, refuse_unknown
 from rearm._engine.task import Task
 from rearm._errors import InvalidInputError, show
 from rearm._pools.remote import check_picklable
 from rearm._triggers.base import Rule
 from rearm._triggers.once import After
 
-_LONGEST_NAME = 1_000
 _PLAIN_OPTIONS = frozenset({"misfire", "misfire_grace", "timeout", "retry"})
 
 
@@ -49,12 +48,6 @@ class Draft:
             task.rule = self.rule
             task.plan(slot, now, True, later)
         return task
-
-
-def check_name(name: object) -> str | None:
-    if name is None or (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME):
-        return name
-    raise InvalidInputError(f"name {show(name)} is not text of 1 to {_LONGEST_NAME} characters", "name")
 
 
 class Registry:

@@ -9,25 +9,20 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from rearm._clock import Clock, TimeSource
 from rearm._durations import Duration, parse_duration
-from rearm._engine.around import Around
-from rearm._engine.bindings import Bindings
-from rearm._engine.callables import check_callback, label
-from rearm._engine.core import RUNNING, Engine, ErrorHandler, Listener
+from rearm._engine.callables import Around, ErrorHandler, Listener, check_callback, label
 from rearm._engine.declarations import Declaration, F, ScheduleOptions, marked
 from rearm._engine.handle import ScheduledFuture
-from rearm._engine.health import Health, check_health
-from rearm._engine.hosting import off_the_loop, run_until_signalled
-from rearm._engine.lifecycle import Lifecycle
+from rearm._engine.health import Health
 from rearm._engine.options import Options, parse_size
-from rearm._engine.registry import Registry
 from rearm._errors import InvalidInputError, TaskNotFoundError, show
 from rearm._instants import parse_zone
-from rearm._pools.remote import Runner, RunnerSource
 from rearm._triggers.periodic import FixedDelayTrigger, FixedRateTrigger
 from rearm._triggers.when import When, rule_for
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from rearm._pools.remote import Runner, RunnerSource
 
 
 class TaskScheduler:
@@ -49,6 +44,12 @@ class TaskScheduler:
         around: Iterable[Around] = (),
         properties: Mapping[str, object] | None = None,
     ) -> None:
+        # The machinery loads here, so a module that only marks functions or previews a trigger does not pay for it.
+        from rearm._engine.bindings import Bindings
+        from rearm._engine.core import Engine
+        from rearm._engine.lifecycle import Lifecycle
+        from rearm._engine.registry import Registry
+
         _require(isinstance(thread_name_prefix, str), "thread_name_prefix", "text", thread_name_prefix)
         _require(clock is None or isinstance(clock, Clock), "clock", "a rearm.testing.ManualClock", clock)
         _require(isinstance(around, Iterable), "around", "a list of factories", around)
@@ -73,7 +74,7 @@ class TaskScheduler:
     @property
     def running(self) -> bool:
         """True from the start until a shutdown begins."""
-        return self._engine.phase == RUNNING
+        return self._engine.running
 
     def start(self) -> None:
         """Arm the tasks added so far, and return. Starting again does nothing; starting after a shutdown raises."""
@@ -92,6 +93,8 @@ class TaskScheduler:
 
     def run_forever(self) -> None:
         """Start, block until SIGINT, SIGTERM or a shutdown, then shut down. A second signal interrupts the runs."""
+        from rearm._engine.hosting import run_until_signalled
+
         run_until_signalled(self._engine, self._lifecycle)
 
     def __enter__(self) -> Self:
@@ -112,6 +115,8 @@ class TaskScheduler:
         await self._off_the_loop(self.shutdown)
 
     async def _off_the_loop(self, fn: Callable[[], object]) -> None:
+        from rearm._engine.hosting import off_the_loop
+
         if self._engine.time.inline:
             fn()
         else:
@@ -203,6 +208,8 @@ class TaskScheduler:
 
     def health(self) -> Health:
         """How the scheduler is doing now. It waits for no task and no database."""
+        from rearm._engine.checkup import check_health
+
         return check_health(self._engine)
 
 
@@ -212,6 +219,8 @@ def _require(holds: bool, field: str, expected: str, value: object) -> None:
 
 
 def _parse_pools(pools: Mapping[str, object] | None) -> dict[str, int | Runner]:
+    from rearm._pools.remote import RunnerSource
+
     _require(pools is None or isinstance(pools, Mapping), "pools", "a mapping from names to pools", pools)
     parsed: dict[str, int | Runner] = {}
     for name, pool in (pools or {}).items():

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from rearm._cron import parse
 from rearm._errors import InvalidInputError, show
 from rearm._instants import local_zone, parse_instant, parse_zone, to_datetime, to_micros
 from rearm._triggers.base import Bounded, Last, parse_end
+
+if TYPE_CHECKING:
+    from rearm._cron import Cron
 
 MOST_UPCOMING = 100_000
 _LAST_CENTURY = to_micros(datetime(9900, 1, 1, tzinfo=UTC))  # has every shape of year, under a zone's lasting rules
@@ -30,7 +33,7 @@ class CronTrigger(Bounded):
         start_at: datetime | None = None,
         end_at: datetime | None = None,
     ) -> None:
-        self._cron = parse(expression)
+        self._cron = _parse(expression)
         self._zone = None if zone is None else parse_zone(zone)
         self._start = None if start_at is None else parse_instant(start_at, "start_at")
         self._end = None if end_at is None else parse_end(end_at, start_at)
@@ -85,9 +88,15 @@ class CronTrigger(Bounded):
         return self._describe(self.expression, zone=self._zone and str(self._zone))
 
 
+def _parse(expression: str) -> Cron:
+    import rearm._cron  # at the first use: many programs have no cron
+
+    return rearm._cron.parse(expression)
+
+
 @lru_cache(maxsize=2048)
 def _check_fires(expression: str, zone: tzinfo) -> None:
-    if parse(expression).next_after(_LAST_CENTURY, zone) is None:
+    if _parse(expression).next_after(_LAST_CENTURY, zone) is None:
         raise InvalidInputError(
             f"{show(expression)} can never fire in {zone}: all its times are skipped as the clocks go forward", "cron"
         )
