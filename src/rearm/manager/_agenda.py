@@ -9,8 +9,10 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rearm._instants import _EARLIEST, _LATEST
 from rearm._triggers.misfire import SKIP, after_gap, after_run, newest_slot, passed_in_extra_run, within_grace
 from rearm.manager._definition import Plan
+from rearm.manager._errors import StoredDataError
 
 
 class Occurrence(NamedTuple):
@@ -20,8 +22,10 @@ class Occurrence(NamedTuple):
     attempt: int
     series: int  # the schedule that gave the slot; negative for a run that `run_now` asked for
     began: int  # when the first attempt was claimed
-    final: bool = False  # nothing may follow it, neither retry nor recovery
+    final: bool = False  # it may not be retried, as another attempt is waiting to be
     owed: bool = False  # it recovers a lost run, so no edit drops it
+    superseded: bool = False  # the schedule was changed during this attempt, and counts from its end
+    orphaned: bool = False  # its task was deleted: one saved under that id waits for it, and owes it nothing else
 
     @property
     def manual(self) -> bool:
@@ -78,7 +82,22 @@ class Agenda:
         }
 
     def next_run(self) -> int | None:
-        return self._own_due() if self.enabled else None
+        """None during a scheduled run, whose end decides it."""
+        claim = self.claim
+        undecided = claim is not None and not claim.manual and not claim.orphaned
+        return self._own_due() if self.enabled and not undecided else None
+
+    def damaged(self) -> bool:
+        """Whether it holds what no transition writes. SQLite lets any value into any column."""
+        return (
+            (self.retry is None) != (self.retry_at is None)
+            or (self.claim is None) != (self.lease_until is None)
+            or not all(map(_is_time, (self.next_slot, self.retry_at, self.requested_at)))
+        )
+
+    def check(self) -> None:
+        if self.damaged():
+            raise StoredDataError(f"the stored task {self.id!r} has a damaged state; save it again or delete it")
 
     def _own_due(self) -> int | None:
         if self.retry is not None:
@@ -97,28 +116,32 @@ class Agenda:
         self.series += 1
         self.next_slot, self.armed_at = plan.rule._first(now, None, edited), now
         self._drop_retry()
+        self.claim = self.claim and self.claim._replace(superseded=True)
 
     def disable(self, now: int) -> None:
         self.enabled, self.armed_at = False, now
 
     def enable(self, plan: Plan, now: int) -> None:
+        self.check()
         slot, retry = self.next_slot, self.retry
         if retry is not None and not plan.rule._once and (self.retry_at or 0) <= now and self._drop_retry():
-            slot = retry.scheduled
-        if slot is not None and slot <= now and now > self.armed_at:
+            self.next_slot, _ = after_gap(plan.rule, retry.scheduled, now, None, now, None)
+        elif slot is not None and slot <= now and now > self.armed_at:
             self.next_slot, _ = after_gap(plan.rule, slot, now, None, now, None)
         self.enabled, self.armed_at = True, now
 
     def clear(self) -> None:
-        """The task is deleted. Its claim stays, so that a task saved under the same id waits for that run."""
+        """The task is deleted or damaged, and owes nothing. A lease stays, so that what is saved next waits for it."""
         self.series += 1
         self.next_slot = self.requested_at = self.retry = self.retry_at = None
-        self.claim = self.claim and self.claim._replace(final=True)
+        claim = self.claim or Occurrence(0, 0, 0, 0)
+        self.claim = None if self.lease_until is None else claim._replace(orphaned=True)
 
     # Runs.
 
     def take(self, plan: Plan, now: int, node: str, lease: int) -> Missed | None:
         """Claim what is due, if its misfire policy lets it run."""
+        self.check()
         own, missed = self._own_due(), None
         if self.requested_at is not None and (own is None or self.requested_at < own):
             # One retry waits at a time.
@@ -141,29 +164,44 @@ class Agenda:
 
     def release(self, plan: Plan | None, ended: int, retry_in: int | None, *, cut_short: bool) -> Missed | None:
         """End the claim. `plan` is None for a deleted task; `cut_short` means that the run was lost to its node."""
+        if plan is not None:
+            self.check()
         claim, stopped = self.claim, self.interrupted
         self.claim = self.running_on = self.lease_until = None
         self.interrupted = False
-        if claim is None or plan is None:
-            return None
-        current = claim.manual or claim.series == self.series
-        owed = cut_short and plan.document["recover"]
-        if (owed or (retry_in is not None and current)) and not claim.final and not stopped:
-            self.retry, self.retry_at = claim._replace(attempt=claim.attempt + 1, owed=owed), ended + (retry_in or 0)
+        if claim is None or plan is None or claim.orphaned:
             return None
         rule, slot, missed = plan.rule, self.next_slot, None
-        if claim.manual:
-            if slot is not None and self.enabled and passed_in_extra_run(rule, plan.misfire, slot, claim.began, ended):
-                self.next_slot, missed = after_gap(rule, slot, ended, None, ended, None)
-        elif current:
+        current = claim.series == self.series
+        if claim.superseded:
+            self.armed_at = max(ended, self.armed_at)
+            self.next_slot = rule._first(self.armed_at, None, True)
+        owed = cut_short and plan.document["recover"]
+        if (owed or (retry_in is not None and (current or claim.manual))) and not stopped:
+            if not claim.final:
+                self.retry = claim._replace(attempt=claim.attempt + 1, owed=owed, superseded=False)
+                self.retry_at = ended + (retry_in or 0)
+                return None
+            if owed:  # another retry has the one place, so this extra run is asked for again
+                self.requested_at = claim.scheduled
+        if current:
             self.next_slot, missed = after_run(rule, plan.misfire, (claim.scheduled, claim.began, ended), ended, None)
-        elif slot != self.armed_at and ended > self.armed_at:  # an edit counts from here, unless it said "at once"
-            self.next_slot, self.armed_at = rule._first(ended, None, True), ended
+            if self.enabled and self.next_slot is not None and max(self.next_slot, ended + 1) <= self.armed_at:
+                # It was enabled after the run had ended, and before that was known.
+                self.next_slot, _ = after_gap(rule, self.next_slot, self.armed_at, None, self.armed_at, None)
+        elif slot is not None:  # it was an extra run, or recovered one of an earlier schedule
+            pending = self.enabled and self.retry is None and not claim.superseded
+            if pending and passed_in_extra_run(rule, plan.misfire, slot, claim.began, ended):
+                self.next_slot, missed = after_gap(rule, slot, ended, None, ended, None)
         return None if missed is None else Missed(missed, True)
 
 
+def _is_time(value: object) -> bool:
+    return value is None or (type(value) is int and _EARLIEST <= value <= _LATEST)
+
+
 def _read(text: Any) -> Occurrence | None:
-    """A damaged value reads as none, so that the row can still be saved, released and deleted."""
+    """A damaged value reads as none, which `Agenda.damaged` notices, so that the row can be saved or deleted."""
     if text is None:
         return None
     try:

@@ -36,6 +36,8 @@ _APPLIES_TO = {
     "fixed_delay": ("initial_delay", "start_at", "end_at"),
     "at": (),
 }
+_STORED_AS = {"params": dict, "retry": dict, "recover": bool}  # the rest are text
+_ALWAYS_STORED = frozenset({"handler", "zone", "params", "misfire", "misfire_grace", "pool", "recover"})
 SCHEDULE_FIELDS = (*_APPLIES_TO, "initial_delay", "start_at", "end_at")
 
 
@@ -130,8 +132,11 @@ def read_plan(id: str, text: str) -> Plan:
     try:
         document = json.loads(text)
         refuse_unknown(document, FIELDS[1:])
-        if not isinstance(document["params"], dict) or not isinstance(document["recover"], bool):
-            raise TypeError("params or recover has the wrong type")
+        for key, value in document.items():
+            if not isinstance(value, _STORED_AS.get(key, str)):
+                raise TypeError(f"{key} has the wrong type")
+        if missing := _ALWAYS_STORED - document.keys():
+            raise KeyError(min(missing))
         check_key(document["handler"], "handler")
         return Plan(document)
     except Exception as error:
@@ -154,7 +159,7 @@ def check_key(value: Any, field: str) -> str:
         raise InvalidInputError(
             f"{field} {show(value)} is not 1 to 190 characters with no '/' or control character", field
         )
-    return str(value)
+    return str.__str__(value)  # a member of a `(str, Enum)` would otherwise give its name
 
 
 def to_document(definition: TaskDefinition, default_zone: tzinfo | None) -> Document:
@@ -164,14 +169,15 @@ def to_document(definition: TaskDefinition, default_zone: tzinfo | None) -> Docu
     zone = parse_zone(given["zone"] if "zone" in given else default_zone or local_zone())
     if not isinstance(definition.recover, bool):
         raise InvalidInputError(f"recover must be True or False, not {show(definition.recover)}", "recover")
-    if not isinstance(definition.pool, str):
-        raise InvalidInputError(f"pool must be a pool's name, not {show(definition.pool)}", "pool")
+    pool = definition.pool
+    if not isinstance(pool, str) or len(pool) > 190 or not pool.isprintable():
+        raise InvalidInputError(f"pool must be a pool's name of at most 190 characters, not {show(pool)}", "pool")
     document: Document = {
         "handler": check_key(definition.handler, "handler"),
         "zone": str(parse_zone(str(zone))),  # it must be found again by name
         "params": _checked_params(given.get("params", {})),
         "misfire": parse_misfire(definition.misfire).value,
-        "pool": definition.pool,
+        "pool": str.__str__(pool),
         "recover": definition.recover,
     }
     for key, longest in _LONGEST.items():
@@ -210,7 +216,7 @@ def _read_retry(document: Mapping[str, Any] | None) -> Retry | None:
         return None
     settings = dict(document)
     try:
-        refuse_unknown(settings, ("attempts", "delay", "backoff", "max_delay", "on"))
+        refuse_unknown(map(str, settings), ("attempts", "delay", "backoff", "max_delay", "on"))
         names = settings.pop("on", ["Exception"])
         if not isinstance(names, list) or len(names) > 100:
             raise InvalidInputError(f"Retry's on must be a list of at most 100 class names, not {show(names)}")

@@ -37,7 +37,7 @@ class Handler:
         """The parameters' annotations. They are read late, as they may name what is defined after the handler."""
         try:
             return typing.get_type_hints(self.fn)
-        except (NameError, TypeError):  # names imported only for type checkers, or not a plain function
+        except Exception:  # names imported only for type checkers, free text, or not a plain function
             return {name: parameter.annotation for name, parameter in self.signature.parameters.items()}
 
     def check(self, params: Mapping[str, Any]) -> None:

@@ -69,7 +69,8 @@ class TaskManager:
         self._store = Store(self._database)
         self._node = Node(self._engine, self._database, node, lease_time)
         self._loop = ClaimLoop(self._node, poll, keep, self._write_declarations)
-        self._undeclared: dict[str, tuple[Plan, str]] = {}
+        self._declared: dict[str, str] = {}  # each declaration's digest
+        self._undeclared: dict[str, tuple[Plan, str]] = {}  # those that the database has yet to be told
         self._registering = threading.Lock()
         with self._engine.lock:
             self._engine.services = [*self._engine.services, self._loop]
@@ -80,7 +81,7 @@ class TaskManager:
         """Let stored tasks call the decorated function by `name`, with their `params` as keywords."""
         if callable(name):
             raise InvalidCallError("a handler needs its name: write @manager.handler('name')", "name")
-        check_key(name, "name")
+        name = check_key(name, "name")
 
         def add(fn: F) -> F:
             self._add(Handler(name, fn))
@@ -97,13 +98,16 @@ class TaskManager:
         fields = filled(fields, self._scheduler._bindings._properties)
 
         def add(fn: F) -> F:
-            name = label(fn) if id is None else id
+            name = check_key(label(fn) if id is None else id, "id")
             handler = Handler(name, fn)
             plan = self._check(TaskDefinition(name, name, **fields), handler)
             # A zone that only the machine gave is no part of what the code says.
             said = plan.document if fields.get("zone") or self._engine.zone else {**plan.document, "zone": None}
+            digest = hashlib.sha256(dump(said).encode()).hexdigest()
+            if self._declared.get(name, digest) != digest:
+                raise InvalidInputError(f"a task {name!r} is already declared: give each declaration its own id=", "id")
             self._add(handler)
-            self._undeclared[name] = plan, hashlib.sha256(dump(said).encode()).hexdigest()
+            self._declared[name], self._undeclared[name] = digest, (plan, digest)
             if self._scheduler.running:
                 self._loop.start()
                 self._loop.wake()
@@ -131,7 +135,7 @@ class TaskManager:
         if if_revision is not None:
             _check_count(if_revision, "if_revision")
         plan, joined = self._check(definition), _connection_of(connection)
-        stored = self._store.save(definition.id, plan, enabled, if_revision, joined)
+        stored = self._store.save(check_key(definition.id, "id"), plan, enabled, if_revision, joined)
         assert stored is not None
         if joined is None:
             self._loop.wake()

@@ -19,10 +19,10 @@ TASK_ROWS: sa.Select[Any] = sa.select(
 )
 
 
-def by_index(query: sa.Select[Any], index: str) -> sa.Select[Any]:
+def by_index(query: sa.Select[Any], index: str, table: sa.Table = tasks) -> sa.Select[Any]:
     """Left to choose, MariaDB may sort, and so lock, every due row: one node would then get all the work."""
     for dialect in MYSQL:
-        query = query.with_hint(tasks, f"FORCE INDEX ({index})", dialect)
+        query = query.with_hint(table, f"FORCE INDEX ({index})", dialect)
     return query
 
 

@@ -2,35 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
+from unicodedata import normalize
 
 import sqlalchemy as sa
 
 from rearm._errors import TaskNotFoundError, show
 from rearm._instants import optional_datetime
+from rearm._log import logger
 from rearm._run import Outcome, RunRecord
 from rearm.manager._agenda import Agenda
 from rearm.manager._database import Database
 from rearm.manager._definition import Plan, StoredTask, dump, is_key, read_plan
 from rearm.manager._errors import ConflictError, StoredDataError
-from rearm.manager._rows import TASK_ROWS, storable, to_record
-from rearm.manager._schema import runs, schema, tasks
+from rearm.manager._rows import TASK_ROWS, by_index, storable, to_record
+from rearm.manager._schema import MYSQL, runs, schema, tasks
 
 _LIVE = tasks.c.deleted_at.is_(None)
 _ONE = TASK_ROWS.where(tasks.c.id == sa.bindparam("key"))
 _LOCK_ONE = _ONE.with_for_update()
+_FLOOR = sa.select(schema.c.token_floor)
 _UPDATE_ONE = tasks.update().where(tasks.c.id == sa.bindparam("key"))
-_LAST_RUN_ID = (
-    sa.select(runs.c.id)
-    .where(runs.c.task_id == tasks.c.id, runs.c.outcome != Outcome.RUNNING.value, ~runs.c.passed_over)
-    .order_by(runs.c.id.desc())
-    .limit(1)
-    .correlate(tasks)
-    .scalar_subquery()
-)
-_LAST_RUN_IDS = sa.select(_LAST_RUN_ID).select_from(tasks).where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 class Store:
@@ -39,8 +34,7 @@ class Store:
         # A task begins as a deleted row. Making that first gives two racing saves one row to lock.
         self._reserve = database.dialect.insert_if_new(tasks).values(
             {"handler": "", "pool": "", "definition": "", "search_text": "", "enabled": False, "interrupted": False}
-            | {"revision": 0, "deleted_at": 0, "armed_at": 0, "series": 0}
-            | {"token": sa.select(schema.c.token_floor).scalar_subquery()}
+            | {"revision": 0, "deleted_at": 0, "armed_at": 0, "series": 0, "token": 0}
         )
 
     def save(
@@ -68,9 +62,13 @@ class Store:
             agenda, revision = Agenda.of(row), row.revision
             wanted = (row.enabled or not exists) if enabled is None else enabled
             changes: dict[str, Any] = {} if declared is None else {"declared": declared}
-            if not exists or text != row.definition or wanted != row.enabled:
+            if not revision:  # read only now, as the insert may have waited for the pruning that raised it
+                agenda.token = agenda.series = connection.execute(_FLOOR).scalar_one()
+            if damaged := agenda.damaged():
+                agenda.clear()
+            if not exists or damaged or text != row.definition or wanted != row.enabled:
                 now = self._database.now(connection)
-                if not exists or not _same_schedule(row, plan):
+                if not exists or damaged or not _same_schedule(row, plan):
                     agenda.enabled = wanted
                     agenda.begin(plan, now, edited=exists)
                 _switch(agenda, wanted, lambda: plan, now)
@@ -97,6 +95,7 @@ class Store:
 
     def request_run(self, id: str) -> None:
         with self._editing(id) as (_, agenda, now, _changes):
+            agenda.check()
             if agenda.requested_at is None:
                 agenda.requested_at = now
 
@@ -142,17 +141,15 @@ class Store:
             return connection.scalar(sa.select(sa.func.count()).select_from(tasks).where(*_matching(search))) or 0
 
     def runs(self, id: str | None, outcome: Outcome | None, limit: int, offset: int) -> list[RunRecord]:
-        newest_first = runs.c.id.desc()
-        page = (
-            sa.select(runs.c.id).where(*_of(id, outcome)).order_by(newest_first).limit(limit).offset(offset).subquery()
-        )
-        query = sa.select(runs).join_from(page, runs, runs.c.id == page.c.id).order_by(newest_first)
         with self._database.read() as connection:
-            return [to_record(row) for row in connection.execute(query)]
+            page = _run_ids(connection, id, outcome).limit(limit).offset(offset).subquery()
+            query = sa.select(runs).join_from(page, runs, runs.c.id == page.c.id).order_by(runs.c.id.desc())
+            return list(_records(connection.execute(query)))
 
     def count_runs(self, id: str | None, outcome: Outcome | None) -> int:
         with self._database.read() as connection:
-            return connection.scalar(sa.select(sa.func.count()).select_from(runs).where(*_of(id, outcome))) or 0
+            found = _run_ids(connection, id, outcome).order_by(None)
+            return connection.scalar(found.with_only_columns(sa.func.count(), maintain_column_froms=True)) or 0
 
 
 def _live_row(connection: sa.Connection, query: sa.Select[Any], id: str) -> Any:
@@ -181,37 +178,66 @@ def _same_schedule(row: Any, plan: Plan) -> bool:
 
 
 def _stored(agenda: Agenda, plan: Plan, revision: int, last: RunRecord | None) -> StoredTask:
+    agenda.check()
     try:
         next_run = optional_datetime(agenda.next_run(), plan.zone)
-    except (TypeError, OverflowError) as error:
+    except OverflowError as error:
         raise StoredDataError(f"the stored task {agenda.id!r} has a damaged next run time: {error}") from error
     return StoredTask(plan.definition(agenda.id), agenda.enabled, revision, next_run, agenda.running_on, last)
 
 
 def _last_runs(connection: sa.Connection, ids: Sequence[str]) -> dict[str, RunRecord]:
     found: dict[str, RunRecord] = {}
+    query = _last_run_ids(connection.dialect.name)
     for start in range(0, len(ids), 500):
-        newest = [
-            key for key in connection.scalars(_LAST_RUN_IDS, {"ids": ids[start : start + 500]}) if key is not None
-        ]
+        newest = [key for key in connection.scalars(query, {"ids": ids[start : start + 500]}) if key is not None]
         if newest:
-            found |= {
-                row.task_id: to_record(row) for row in connection.execute(runs.select().where(runs.c.id.in_(newest)))
-            }
+            found |= {run.name: run for run in _records(connection.execute(runs.select().where(runs.c.id.in_(newest))))}
     return found
+
+
+def _records(rows: Iterable[Any]) -> Iterator[RunRecord]:
+    for row in rows:
+        try:
+            yield to_record(row)
+        except (TypeError, ValueError, OverflowError) as error:
+            logger().warning("record %d of task %r cannot be read, and is left out: %s", row.id, row.task_id, error)
 
 
 def _folded(text: str) -> str:
     """Folded here, as the three databases disagree about the case of letters beyond ASCII."""
-    return storable(text).casefold()
+    return normalize("NFKC", storable(text)).casefold()
 
 
 def _matching(search: str | None) -> list[sa.ColumnElement[bool]]:
     return [_LIVE, *(tasks.c.search_text.contains(word, autoescape=True) for word in _folded(search or "").split())]
 
 
-def _of(id: str | None, outcome: Outcome | None) -> list[sa.ColumnElement[bool]]:
-    conditions = [] if outcome is None else [runs.c.outcome == outcome.value]
+def _run_ids(connection: sa.Connection, id: str | None, outcome: Outcome | None) -> sa.Select[Any]:
+    """Newest first."""
+    query = sa.select(runs.c.id).order_by(runs.c.id.desc())
     if id is not None:
-        conditions.append(runs.c.task_id == id if is_key(id) else sa.false())
-    return conditions
+        key = id if is_key(id) else ""
+        if outcome in (None, Outcome.SUCCEEDED):
+            # Most runs succeed, so the index of outcomes is no help. The function keeps SQLite from it.
+            query = _history(connection.dialect.name, key)
+            return query if outcome is None else query.where(sa.func.lower(runs.c.outcome) == outcome.value)
+        query = query.where(runs.c.task_id == key)
+    return query if outcome is None else query.where(runs.c.outcome == outcome.value)
+
+
+def _history(dialect: str, id: object) -> sa.Select[Any]:
+    """A task's run ids, newest first. If one task fills the log, a planner may walk all of it for any other's."""
+    if dialect in MYSQL:
+        query = by_index(sa.select(runs.c.id), "rearm_runs_task", runs)
+        return query.where(runs.c.task_id == id).order_by(runs.c.id.desc())
+    # Where there are no hints: only that index gives a range of tasks in this order.
+    in_range = runs.c.task_id.between(id, id)
+    return sa.select(runs.c.id).where(in_range).order_by(runs.c.task_id.desc(), runs.c.id.desc())
+
+
+@cache
+def _last_run_ids(dialect: str) -> sa.Select[Any]:
+    ended = _history(dialect, tasks.c.id).where(runs.c.outcome != Outcome.RUNNING.value, ~runs.c.passed_over)
+    last = ended.limit(1).correlate(tasks).scalar_subquery()
+    return sa.select(last).select_from(tasks).where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
