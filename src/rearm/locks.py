@@ -13,6 +13,7 @@ from rearm._engine.attempt import Attempt
 from rearm._engine.options import Lease, TaskLock
 from rearm._errors import InvalidInputError, SchedulerError, missing_extra
 from rearm._log import logger
+from rearm._triggers.once import After
 
 try:
     import redis
@@ -26,17 +27,18 @@ _PATIENCE = 5  # seconds, for a client that we make
 # KEYS: the mutex, which expires, and what is remembered, which does not. Lua's numbers hold microseconds exactly, but
 # print them rounded, so slots are stored as they came.
 _ACQUIRE = """
-local owner, lease, slot, attempt, paced = unpack(ARGV)
+local owner, lease, slot, attempt, pacer = unpack(ARGV)
 local holder = redis.call('GET', KEYS[1])
 if holder == owner then return tonumber(redis.call('HGET', KEYS[2], 'token')) end  -- the client sent it twice
 if holder then return 0 end
-local last = redis.call('HMGET', KEYS[2], 'slot', 'not_before')
+local last = redis.call('HMGET', KEYS[2], 'slot', 'not_before', 'pacer')
 if slot ~= '' then
   if attempt ~= '1' then
     if last[1] and last[1] ~= slot then return 0 end  -- another node has gone on to a later slot
-  elseif paced == '1' then
+  elseif pacer ~= '' then
+    -- The node that set the time has waited by its own clock, which never runs quite as fast as this one.
     local time = redis.call('TIME')
-    if last[2] and time[1] * 1000 + time[2] / 1000 < tonumber(last[2]) then return 0 end
+    if last[2] and last[3] ~= pacer and time[1] * 1000 + time[2] / 1000 < tonumber(last[2]) then return 0 end
   elseif last[1] and tonumber(slot) <= tonumber(last[1]) then
     return 0
   end
@@ -56,14 +58,14 @@ if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 if ARGV[2] ~= '' then
   local time = redis.call('TIME')
   local millis = time[1] * 1000 + math.floor(time[2] / 1000) + ARGV[2]
-  redis.call('HSET', KEYS[2], 'not_before', string.format('%.0f', millis))
+  redis.call('HSET', KEYS[2], 'not_before', string.format('%.0f', millis), 'pacer', ARGV[3])
 end
 return redis.call('DEL', KEYS[1])
 """
 
 
 class LockUnavailableError(SchedulerError):
-    """Redis could not be asked, so the run was skipped."""
+    """Redis could not be asked, or another node was in the way of a retry, so the run was skipped."""
 
 
 class RedisLock(TaskLock):
@@ -75,6 +77,7 @@ class RedisLock(TaskLock):
 
     def __init__(self, url_or_client: str | redis.Redis | redis.RedisCluster, lease: Duration = "30s") -> None:
         self._lease = parse_duration(lease, "lease", positive=True)
+        self._id = os.urandom(8).hex()
         self._client: Any = _connect(url_or_client) if isinstance(url_or_client, str) else url_or_client
         if not isinstance(self._client, (redis.Redis, redis.RedisCluster)):
             raise InvalidInputError(
@@ -85,7 +88,11 @@ class RedisLock(TaskLock):
 
     def _acquire(self, run: Attempt, slot: int | None, delay: int | None) -> Lease | None:
         lease = _Lease(self, run, None if slot is None else delay)
-        return lease if lease.take(slot) else None
+        if lease.take(None if isinstance(run.rule, After) else slot):  # no two nodes count a wait from the same instant
+            return lease
+        if run.attempt > 1:  # the error handler has yet to hear that the occurrence failed
+            raise LockUnavailableError(f"task {run.name!r} failed, and another node took over before its retry")
+        return None
 
     def _eval(self, script: str, name: str, *arguments: object) -> int:
         tag = b"rearm:{%s}:" % name.encode(errors="backslashreplace")  # the braces keep both keys on one shard
@@ -97,35 +104,40 @@ class RedisLock(TaskLock):
 
 class _Lease:
     token = 0
+    _lost = False
 
     def __init__(self, lock: RedisLock, run: Attempt, delay: int | None) -> None:
         self._run, self._delay, self._length = run, delay, lock._lease
         self._eval: Callable[..., int] = lock._eval
         self._owner = os.urandom(16).hex()
+        self._pacer = "" if delay is None else f"{lock._id}:{os.getpid()}:{id(run.engine)}"
         self._released = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name=f"{run.engine.prefix}lock", daemon=True)
         self.ticket = 0
 
     def take(self, slot: int | None) -> bool:
         asked, run = real_elapsed(), self._run
-        arguments = _millis(self._length), "" if slot is None else slot, run.attempt, int(self._delay is not None)
+        arguments = _millis(self._length), "" if slot is None else slot, run.attempt, self._pacer
         self.token = self._eval(_ACQUIRE, run.name, self._owner, *arguments)
         if self.token and not run.engine.time.inline:
-            self._keeper.start()
             self._safe_until(asked + self._length)
+            self._keeper.start()
         return bool(self.token)
 
     def release(self) -> None:
         with self._run.engine.lock:
             self._released.set()
             self._safe_until(None)
+        name, delay = self._run.name, "" if self._delay is None else self._delay // 1_000
         try:
-            self._eval(_RELEASE, self._run.name, self._owner, "" if self._delay is None else self._delay // 1_000)
+            self._lost |= not self._eval(_RELEASE, name, self._owner, delay, self._pacer)
         except LockUnavailableError as error:
             logger().warning("%s; it will free itself when its lease ends", error)
         else:
             if self._keeper.is_alive():
                 self._keeper.join(_PATIENCE)
+        if self._lost:
+            logger().warning("task %r lost its lock while it ran, so another node may have run it meanwhile", name)
 
     def _keep(self) -> None:
         """Renew from a thread of its own, which no body can occupy."""
@@ -156,6 +168,7 @@ class _Lease:
 
     def fire(self, due: int) -> None:
         """Another node may have the lock by now. The timer says so, as the keeper may be stuck in a call to Redis."""
+        self._lost = True
         self._run.interrupt()
 
 

@@ -35,6 +35,7 @@ _IS_DUE = (tasks.c.pool == sa.bindparam("pool"), tasks.c.due <= sa.bindparam("un
 _HAS_EXPIRED = (tasks.c.lease_until <= sa.bindparam("until"), _OURS)
 
 _FIRST_DUE = by_index(sa.select(tasks.c.due), "rearm_tasks_due").where(*_IS_DUE).order_by(tasks.c.due).limit(1)
+_NEXT_DUE = _FIRST_DUE.where(tasks.c.due > sa.bindparam("after"))
 _FIRST_EXPIRY = (
     by_index(sa.select(tasks.c.lease_until), "rearm_tasks_lease")
     .where(*_HAS_EXPIRED)
@@ -62,8 +63,11 @@ class Claim(NamedTuple):
     occurrence: Occurrence
 
 
-def first_due(connection: sa.Connection, pool: str, handlers: list[str], until: int) -> int | None:
-    return connection.scalar(_FIRST_DUE, {"pool": pool, "handlers": handlers, "until": until})  # type: ignore[no-any-return]
+def first_due(
+    connection: sa.Connection, pool: str, handlers: list[str], until: int, after: int | None = None
+) -> int | None:
+    values = {"pool": pool, "handlers": handlers, "until": until, "after": after}
+    return connection.scalar(_FIRST_DUE if after is None else _NEXT_DUE, values)  # type: ignore[no-any-return]
 
 
 def first_expiry(connection: sa.Connection, handlers: list[str], until: int) -> int | None:
@@ -96,6 +100,7 @@ class Turn:
         self.now = database.now(connection)
         self.claims: list[Claim] = []
         self.renewed: list[StoredRun] = []
+        self.renew_again = False  # a lease that is still ours was on a locked row
         self.completed: list[StoredRun] = []
         self.refused: list[StoredRun] = []  # their leases had been taken from them
         self.not_retried: list[StoredRun] = []  # they expected a retry that an edit has ruled out
@@ -108,11 +113,12 @@ class Turn:
     def log_results(self, finished: Sequence[StoredRun]) -> None:
         results = []
         for run in finished:
-            error = run.record().error
+            record = run.logged()
+            error = record.error
             results.append(
                 _log_key(run.name, run.claim.occurrence)
                 | {"started_at": run.started, "completed_at": run.completed, "logged_at": self.now}
-                | {"outcome": run.logged_outcome().value, "error": error and storable(error)}
+                | {"outcome": record.outcome.value, "error": error and storable(error)}
             )
         if results:
             self._dialect.update_many(self._connection, runs, _LOG_KEY, results)
@@ -131,6 +137,8 @@ class Turn:
             plan = run.claim.plan if row.definition == run.claim.definition else None
             self._release(row, agenda, plan, run.ended + run.offset, run.retry_in, run.cut_short())
             self.completed.append(run)
+            if run.was_lost():
+                self.records.append((run.logged(), row.handler))
             if run.retry_in is not None and agenda.retry is None:
                 self.not_retried.append(run)
         self.refused += [run for run, row in leases(self._connection, elsewhere) if row is None]  # the rest are locked
@@ -139,7 +147,10 @@ class Turn:
         self._flush()
 
     def renew(self, held: Sequence[StoredRun]) -> None:
-        self.renewed = [run for run, row in leases(self._connection, held, _LOCK_LEASES) if row is not None]
+        found = list(leases(self._connection, held, _LOCK_LEASES))
+        self.renewed = [run for run, row in found if row is not None]
+        others = [run for run, row in found if row is None]
+        self.renew_again = any(row is not None for _, row in leases(self._connection, others))
         if self.renewed:
             rows = [{"id": run.name, "lease_until": self.now + self._lease} for run in self.renewed]
             self._dialect.update_many(self._connection, tasks, ("id",), rows)
@@ -149,20 +160,17 @@ class Turn:
         for row in self._connection.execute(_LOCK_EXPIRED, {"handlers": self._handlers, "until": self.now}).all():
             agenda = Agenda.of(row)
             claim, node = agenda.claim, agenda.running_on or ""
-            plan = self._release(row, agenda, None, row.lease_until, None, True)
-            if claim is None:
-                continue
-            key = [runs.c[name] == value for name, value in _log_key(row.id, claim).items()]
-            open_entry = (*key, runs.c.outcome == Outcome.RUNNING.value)  # a timeout may be logged already
-            entry = self._connection.execute(sa.select(runs.c.started_at).where(*open_entry)).first()
-            if entry is not None:
-                error = f"the lease of node {node!r} ran out"
+            key = [runs.c[name] == value for name, value in _log_key(row.id, claim).items()] if claim else [sa.false()]
+            entry = self._connection.execute(sa.select(runs.c.outcome, runs.c.started_at).where(*key)).first()
+            # The log has a result already if the run timed out, or if its row was set aside when it ended.
+            finished = entry is not None and entry.outcome in (Outcome.SUCCEEDED, Outcome.FAILED)
+            plan = self._release(row, agenda, None, row.lease_until, None, not finished)
+            if claim is not None and entry is not None and entry.outcome == Outcome.RUNNING:
+                error = lease_ran_out(node)
                 values = {"outcome": Outcome.LOST.value, "error": error, "logged_at": self.now}
-                self._connection.execute(runs.update().where(*open_entry), values)
-                scheduled, started = (
-                    to_datetime(claim.scheduled, plan.zone if plan else None),
-                    optional_datetime(entry.started_at),
-                )
+                self._connection.execute(runs.update().where(*key), values)
+                scheduled = to_datetime(claim.scheduled, plan.zone if plan else None)
+                started = optional_datetime(entry.started_at)
                 record = RunRecord(row.id, scheduled, started, None, Outcome.LOST, error, claim.attempt, node)
                 self.records.append((record, row.handler))
         self._flush()
@@ -228,6 +236,10 @@ class Turn:
         if self._entries:
             self._dialect.insert_many(self._connection, runs, self._entries)
         self._agendas, self._entries = [], []
+
+
+def lease_ran_out(node: str) -> str:
+    return f"the lease of node {node!r} ran out"
 
 
 def _log_key(id: str, occurrence: Occurrence) -> Values:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import threading
+import time
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import sqlalchemy as sa
 
-from rearm._clock import TimeSource
+from rearm._clock import TimeSource, real_elapsed
+from rearm._durations import SECOND
 from rearm._errors import InvalidInputError, missing_extra
 from rearm.manager._dialects import DIALECTS, PATIENCE, Dialect
 from rearm.manager._errors import DatabaseUnavailableError
@@ -26,6 +32,13 @@ class Database:
             self._engine = database.execution_options(isolation_level=self.dialect.isolation)
         else:
             self._engine, self.dialect = _open(database)
+        self._disposable = self._owned and not _in_memory(self._engine.url)
+        # The claim loop has a pool of its own, or callers who wait for a row lock could leave it no connection.
+        self._loop_engine = _open(self._engine.url)[0] if self._disposable else self._engine
+        self.loop_thread: threading.Thread | None = None
+        self._is_file = self._disposable and self._engine.name == "sqlite"
+        if self._is_file:
+            _files.add(self)
         self._clock: sa.Executable = sa.select(sa.literal_column(self.dialect.clock), schema.c.version)
         self._migrated = False
 
@@ -71,18 +84,21 @@ class Database:
 
     def release(self) -> None:
         """Close our own connections. They are opened again when needed."""
-        if self._owned and not _in_memory(self._engine.url):
+        if self._disposable:
             self._engine.dispose()
+            self._loop_engine.dispose()
 
     def after_fork(self) -> None:
         """Leave the parent's connections to it."""
         if not _in_memory(self._engine.url):
             self._engine.dispose(close=False)
+            self._loop_engine.dispose(close=False)
 
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
+        engine = self._loop_engine if threading.current_thread() is self.loop_thread else self._engine
         try:
-            with self._engine.connect() as connection:
+            with _files.in_use() if self._is_file else nullcontext(), engine.connect() as connection:
                 yield connection
             return
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
@@ -90,10 +106,54 @@ class Database:
                 raise
             cause = " ".join(str(getattr(error, "orig", error)).split())
         # Raised out here, so that the driver's error, which may quote the URL, is not even its context.
-        url = self._engine.url
-        for secret in filter(None, [url.password, *url.normalized_query.get("password", ())]):
+        url, query = engine.url, engine.url.normalized_query
+        for secret in filter(None, [url.password, *query.get("password", ()), *query.get("passwd", ())]):
             cause = cause.replace(secret, "***")
         raise DatabaseUnavailableError(f"the database is unavailable: {cause}")
+
+
+class _SQLiteFiles:
+    """Closes them before a fork.
+
+    A child inherits SQLite's belief that it holds a file's locks, but not the locks. The parent, closing what it takes
+    for the last connection, would then delete the write-ahead log that the child goes on writing to.
+    """
+
+    def __init__(self) -> None:
+        self._databases: set[weakref.ref[Database]] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        self._gate, self._users = threading.RLock(), set[object]()
+
+    def add(self, database: Database) -> None:
+        self._databases.add(weakref.ref(database, self._databases.discard))
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self._gate:
+            self._users.add(user := object())
+        try:
+            yield
+        finally:
+            self._users.discard(user)
+
+    def close(self) -> None:
+        self._gate.acquire()
+        deadline = real_elapsed() + 2 * PATIENCE * SECOND
+        while self._users and real_elapsed() < deadline:
+            time.sleep(0.001)
+        for ref in list(self._databases):
+            if (database := ref()) is not None:
+                database.release()
+
+    def reopen(self) -> None:
+        self._gate.release()
+
+
+_files = _SQLiteFiles()
+if sys.platform != "win32":  # registered after the engine's hook, so it runs first: a turn needs the engine's lock
+    os.register_at_fork(before=_files.close, after_in_parent=_files.reopen, after_in_child=_files.reset)
 
 
 def _dialect(name: str) -> Dialect:
@@ -103,7 +163,8 @@ def _dialect(name: str) -> Dialect:
 
 
 def _in_memory(url: sa.URL) -> bool:
-    return url.get_backend_name() == "sqlite" and (url.database or ":memory:") == ":memory:"
+    unnamed = (url.database or ":memory:").removeprefix("file:") == ":memory:"
+    return url.get_backend_name() == "sqlite" and (unnamed or url.query.get("mode") == "memory")
 
 
 def _parse(database: str | sa.URL) -> sa.URL | None:
@@ -138,9 +199,10 @@ def _open(database: str | sa.URL) -> tuple[sa.Engine, Dialect]:
             hide_parameters=True,
             **pool,
         )
+        dialect.equip(engine)
     except ImportError as error:
         raise missing_extra(f"A {backend} database ({error})", dialect.extra) from error
-    except sa.exc.ArgumentError as error:
+    except (sa.exc.ArgumentError, ValueError) as error:
         raise InvalidInputError(
             f"database has an unknown driver or a bad URL for {url.drivername!r}", "database"
         ) from error

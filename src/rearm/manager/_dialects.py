@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
+from rearm._clock import real_elapsed
 from rearm._durations import SECOND
 from rearm.manager._errors import DatabaseUnavailableError
 from rearm.manager._schema import schema
@@ -20,6 +21,7 @@ from rearm.manager._schema import schema
 Values = dict[str, Any]
 
 PATIENCE = 10  # seconds: the longest wait for a connection, or for SQLite's lock
+_READ_TIMEOUT = 30  # seconds: the longest wait for an answer, unless the URL has a `read_timeout`
 
 
 class Dialect(ABC):
@@ -31,6 +33,9 @@ class Dialect(ABC):
     @abstractmethod
     def connect_args(self, url: sa.URL) -> Values: ...
 
+    def equip(self, engine: sa.Engine) -> None:  # noqa: B027
+        """Give an engine that we made what its driver has no argument for."""
+
     def tune(self, connection: sa.Connection) -> None:  # noqa: B027
         """Change a database that we opened by URL to suit us."""
 
@@ -39,7 +44,7 @@ class Dialect(ABC):
 
     @contextmanager
     def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
-        """Around a claim loop's transaction, whose row locks must not outlast its leases if the process freezes."""
+        """Around a claim loop's transaction, which this may commit. A process that freezes must not keep its locks."""
         yield
 
     @abstractmethod
@@ -59,6 +64,11 @@ class Dialect(ABC):
         """Write each row's values to the row that has its `keys`."""
         renamed = [{f"key_{name}" if name in keys else name: value for name, value in row.items()} for row in rows]
         connection.execute(_update_by(table, keys), renamed)
+
+
+def _longest_silence(lease: int) -> int:
+    """Seconds until the server ends a silent claim loop's transaction: in time for any node behind it to renew."""
+    return min(math.ceil(lease / 3 / SECOND), 86_400)
 
 
 @cache
@@ -104,11 +114,16 @@ class PostgreSQL(Dialect):
             return {}
         return {"connect_timeout": PATIENCE, "keepalives_idle": PATIENCE, "tcp_user_timeout": 3_000 * PATIENCE}
 
+    def equip(self, engine: sa.Engine) -> None:
+        if engine.driver == "psycopg":
+            limit = float(engine.url.normalized_query.get("read_timeout", [_READ_TIMEOUT])[-1])
+            sa.event.listen(engine, "do_connect", partial(_connect_impatiently, round(limit * SECOND)))
+
     @contextmanager
     def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
         # All are local to the transaction, so they pass through PgBouncer. Statistics lag far behind a queue's real
         # shape, and would have each batch read and sort every due row.
-        connection.execute(_CLAIMING, {"limit": str(min(max(lease // 1_000, 1_000), 2**31 - 1))})
+        connection.execute(_CLAIMING, {"limit": f"{_longest_silence(lease)}s"})
         yield
 
     @contextmanager
@@ -151,31 +166,57 @@ def _with_rows(connection: sa.Connection, sql: str, table: sa.Table, rows: Seque
     connection.execute(_text(sql.format(batch)), {"rows": json.dumps(rows, ensure_ascii=False)})
 
 
+def _connect_impatiently(limit: int, _dialect: object, _record: object, args: list[Any], options: Values) -> Any:
+    """libpq has no read timeout, and keepalives miss a pooler or proxy that takes a query and never answers."""
+    import psycopg
+
+    class Connection(psycopg.Connection[Any]):
+        def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+            return super().wait(self._limited(gen), *args, **kwargs)
+
+        def _limited(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+            deadline, ready = real_elapsed() + limit, None
+            while True:
+                try:
+                    ready = yield steps.send(ready)  # psycopg sends a false value each time that it has waited in vain
+                except StopIteration as finished:
+                    return finished.value
+                if not ready and real_elapsed() > deadline:
+                    self.close()
+                    raise psycopg.OperationalError(f"the server has not answered for {limit / SECOND:g} s")
+
+    return Connection.connect(*args, **{key: value for key, value in options.items() if key != "read_timeout"})
+
+
 class MySQL(Dialect):
     driver, extra = "mysql+pymysql", "mysql"
     clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
 
     def connect_args(self, url: sa.URL) -> Values:
-        # The read timeout is above InnoDB's own for a row lock, 50 s.
-        return {"connect_timeout": PATIENCE, "read_timeout": 60} if url.get_driver_name() == "pymysql" else {}
+        if url.get_driver_name() != "pymysql":
+            return {}
+        return {"connect_timeout": PATIENCE, "read_timeout": _READ_TIMEOUT}
 
     @contextmanager
     def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
-        # MySQL has no limit for idle transactions alone, so use the one for any idle connection, and put it back.
-        connection.exec_driver_sql(
-            f"SET @rearm_wait = @@wait_timeout, wait_timeout = {min(math.ceil(lease / SECOND), 86_400)}"
-        )
+        # MySQL has no limit for idle transactions alone, so use the one for any idle connection, and put it back once
+        # the locks are gone.
+        connection.exec_driver_sql(f"SET @rearm_wait = @@wait_timeout, wait_timeout = {_longest_silence(lease)}")
         try:
             yield
-        finally:
-            if not connection.invalidated:
-                connection.exec_driver_sql("SET wait_timeout = @rearm_wait")
+            connection.commit()
+        except BaseException:
+            connection.invalidate()
+            raise
+        with suppress(sa.exc.DBAPIError):  # the connection is gone, but the transaction stands
+            connection.exec_driver_sql("SET wait_timeout = @rearm_wait")
+        connection.rollback()
 
     @contextmanager
     def migrating(self, connection: sa.Connection) -> Iterator[None]:
         name = "CONCAT('rearm.', LEFT(DATABASE(), 58))"  # these locks are the whole server's
-        if not connection.exec_driver_sql(f"SELECT GET_LOCK({name}, 50)").scalar():
-            raise DatabaseUnavailableError("another node has been migrating the database for 50 s")
+        if not connection.exec_driver_sql(f"SELECT GET_LOCK({name}, 25)").scalar():
+            raise DatabaseUnavailableError("another node has been migrating the database for 25 s")
         try:
             yield
             connection.commit()

@@ -18,13 +18,14 @@ from rearm.manager._pruning import oldest_record, prune
 
 _STUCK = 2 * SECOND  # a turn that takes longer makes the node unhealthy
 _FIRST_PAUSE, _LONGEST_PAUSE = 1_000, 100_000  # while what is due is locked by others, or has no room here
-_COMMIT_TIME = SECOND // 2
+_COMMIT_TIME, _BRISK_POLL = SECOND, 20_000  # SQLAlchemy tells of a commit before it is made, never after
 
 
 class Outlook(NamedTuple):
     """What is coming, in elapsed time."""
 
     due: dict[str, int]  # by pool
+    behind: list[int]  # the first that is due after a row which could not be claimed
     expiry: int
     pruning: int
 
@@ -44,13 +45,15 @@ class ClaimLoop:
         self._bell, self._turned = threading.Event(), threading.Condition()
         self._error: str | None = None
         self._busy_since: int | None = None
-        self._look_at = self._watch_at = self._prune_at = self._brisk_until = self._not_before = 0  # elapsed times
+        self._woken = False
+        # Elapsed times. What was due at `_tried_at` and is still there is not tried again until `_retry_at`.
+        self._look_at = self._watch_at = self._prune_at = self._brisk_until = self._tried_at = self._retry_at = 0
         self._pause = 0
-        self._outlook = Outlook({}, NEVER, NEVER)
+        self._outlook = Outlook({}, [], NEVER, NEVER)
 
     def wake(self) -> None:
         """Something has changed: look again now."""
-        self._look_at = self._not_before = 0
+        self._woken = True
         self._ring()
 
     def expect_commit(self) -> None:
@@ -71,6 +74,7 @@ class ClaimLoop:
     def begin(self) -> None:
         if not self._time.inline:
             self._thread = threading.Thread(target=self._serve, name=f"{self._engine.prefix}manager", daemon=True)
+            self._database.loop_thread = self._thread
             self._thread.start()
 
     def close(self) -> None:
@@ -90,15 +94,19 @@ class ClaimLoop:
             self._database.release()
         else:
             with self._turned:
-                while node.unwritten and (left := seconds_until(deadline)):
-                    self._turned.wait(left)
-            if not node.held:
-                self._thread.join(seconds_until(deadline))
+                while self._unfinished() and (left := seconds_until(deadline)):
+                    self._turned.wait(min(left, 0.01))  # listeners finish with no notification
+            if not node.held:  # a call that hangs now has nothing left to write
+                self._thread.join(seconds_until(min(deadline, real_elapsed() + _STUCK)))
         with self._engine.lock:
             names = sorted(run.name for run in node.unwritten)
         if names:
             logger().warning("shutdown could not write the results of: %s", ", ".join(map(repr, names)))
         return not names
+
+    def _unfinished(self) -> bool:
+        with self._engine.lock:
+            return bool(self._node.unwritten or self._engine.events.ready or self._engine.events.busy)
 
     def reset(self) -> None:
         self._renew()
@@ -131,15 +139,20 @@ class ClaimLoop:
         return self._engine.phase != CLOSED or bool(self._node.held)
 
     def _next_turn(self) -> int:
-        node, now = self._node, self._time.elapsed()
+        node = self._node
         if self._error is not None:
-            return self._not_before
-        times = [self._look_at, self._prune_at, max(self._outlook.expiry, node.reap_from), node.renew_at]
-        times += [now] if node.unwritten or node.timeouts else []
-        times += [self._watch_at] if node.held else []
-        if self._engine.phase != CLOSED:
-            times += self._outlook.due.values()
-        return max(min(times), self._not_before)
+            return self._retry_at
+        return min(
+            self._look_at, self._prune_at, node.renew_at, self._watch_at if node.held else NEVER, self._next_work()
+        )
+
+    def _next_work(self) -> int:
+        """A row that somebody has locked, or a pool that is full, holds up nothing that falls due after it."""
+        node, outlook = self._node, self._outlook
+        times = [max(outlook.expiry, node.reap_from)]
+        times += [0] if node.unwritten or node.timeouts else []
+        times += [*outlook.due.values(), *outlook.behind] if self._engine.phase != CLOSED else []
+        return min(time if time > self._tried_at else self._retry_at for time in times)
 
     # On a manual clock, which goes straight to whatever is due next.
 
@@ -147,25 +160,21 @@ class ClaimLoop:
         if self._engine.phase != RUNNING:
             return None
         if self._error is None:
-            self._guarded(lambda: self._look(NEVER // 2))
-        if self._error is not None or self._node.unwritten:
-            return self._not_before
-        outlook = self._outlook
-        due = min(
-            *outlook.due.values(),
-            NEVER,
-            max(outlook.expiry, self._node.reap_from),
-            max(outlook.pruning, self._prune_at),
-        )
-        return None if due >= NEVER // 2 else max(due, self._not_before)
+            self._guarded(self._look)
+        if self._woken:
+            self._retry_at = 0
+        if self._error is not None:
+            return self._retry_at
+        due = min(self._next_work(), max(self._outlook.pruning, self._prune_at))
+        return None if due >= NEVER // 2 else due
 
     def step(self) -> None:
-        self._look_at = NEVER if self._error is None else 0  # `next_due` has just looked
+        self._woken, self._look_at = False, NEVER if self._error is None else 0  # `next_due` has just looked
         self._guarded(self._turn)
 
     def _write_now(self) -> None:
         if self._node.unwritten or self._node.timeouts:
-            self._guarded(lambda: self._node.work([], reap=False))
+            self._guarded(lambda: self._node.work([], reap=False, began=0))
 
     # Either way.
 
@@ -177,7 +186,8 @@ class ClaimLoop:
             if self._error is None:
                 logger().error("stored tasks are on hold; trying again: %s", error, exc_info=not expected)
             self._error = str(error) if expected else f"the claim loop fails with {type(error).__name__}"
-            self._look_at, self._not_before = 0, self._time.elapsed() + min(self._poll, SECOND)
+            self._look_at = 0
+            self._retry_at = self._time.elapsed() + min(self._poll, self._node.lease // 10, SECOND)
             self._node.after_outage()
         else:
             if self._error is not None:
@@ -186,49 +196,56 @@ class ClaimLoop:
 
     def _turn(self) -> None:
         node, elapsed = self._node, self._time.elapsed
+        began = elapsed()
         if self._error is not None:
             node.after_outage()
-        if elapsed() >= self._watch_at:
-            self._watch_at = elapsed() + self._poll
+        if began >= self._watch_at:
+            self._watch_at = began + self._poll
             node.watch()
-        if elapsed() >= self._look_at:
-            self._look_at = elapsed() + (min(self._poll, 20_000) if elapsed() < self._brisk_until else self._poll)
+        if self._woken or began >= self._look_at:
+            self._woken = False  # first, so that a later edit is either seen below or sets it again
             if self._engine.phase != CLOSED:
                 self._declare()
-            self._look(2 * self._poll)
-        self._act()
+            self._look()
+            self._look_at = began + (min(self._poll, _BRISK_POLL) if began < self._brisk_until else self._poll)
+        self._act(began)
         if elapsed() >= self._prune_at:
             more = self._engine.phase != CLOSED and prune(self._database, self._keep, node.lease)
             self._prune_at = elapsed() + (0 if more else max(min(self._keep // 2, 60 * SECOND), SECOND // 10))
+        if node.held_up(began):
+            node.after_outage()
 
-    def _look(self, ahead: int) -> None:
+    def _look(self) -> None:
         """A read by index, which takes no lock. Only what it finds due leads to a write."""
         handlers = list(self._node.handlers)
         with self._database.read() as connection:
             now = self._database.now(connection)
             offset = now - self._time.elapsed()
-            due = {pool: first_due(connection, pool, handlers, now + ahead) for pool in self._engine.pools}
-            expiry = first_expiry(connection, handlers, now + ahead)
+            until, tried = now + (NEVER // 2 if self._time.inline else 2 * self._poll), self._tried_at + offset
+            found = {pool: first_due(connection, pool, handlers, until) for pool in self._engine.pools}
+            due = {pool: time for pool, time in found.items() if time is not None}
+            stuck = [pool for pool, time in due.items() if self._pause and time <= tried]
+            behind = [first_due(connection, pool, handlers, until, tried) for pool in stuck]
+            expiry = first_expiry(connection, handlers, until)
             oldest = oldest_record(connection) if self._time.inline else None
         self._outlook = Outlook(
-            {pool: time - offset for pool, time in due.items() if time is not None},
+            {pool: time - offset for pool, time in due.items()},
+            [time - offset for time in behind if time is not None],
             NEVER if expiry is None else expiry - offset,
             NEVER if oldest is None else oldest + self._keep - offset,
         )
 
-    def _act(self) -> None:
-        node, now, outlook = self._node, self._time.elapsed(), self._outlook
+    def _act(self, began: int) -> None:
+        node, now, outlook, inline = self._node, self._time.elapsed(), self._outlook, self._time.inline
         due = sorted((pool for pool, time in outlook.due.items() if time <= now), key=outlook.due.__getitem__)
         reap = max(outlook.expiry, node.reap_from) <= now
         results = bool(node.unwritten or node.timeouts)
-        progress = False
-        if results or reap or now >= node.renew_at or any(node.room(pool) > 0 for pool in due):
-            progress = node.work(due[:1] if self._time.inline else due, reap=reap)
-            self._look_at = 0  # the outlook is out of date
+        can_work = results or reap or now >= node.renew_at or any(node.room(pool) > 0 for pool in due)
+        progress = can_work and node.work(due[:1] if inline else due, reap=reap, began=began)
         if progress or not (results or reap or due):
-            self._pause = self._not_before = 0
+            self._pause = 0
         else:
-            self._pause = (
-                self._poll if self._time.inline else min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE, self._poll)
-            )
-            self._not_before = self._time.elapsed() + self._pause
+            self._pause = min(self._poll, NEVER if inline else min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE))
+        self._tried_at, self._retry_at = now, self._time.elapsed() + self._pause
+        if can_work and not inline:
+            self._look()

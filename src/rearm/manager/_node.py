@@ -19,7 +19,7 @@ from rearm.manager._stored_run import StoredRun
 NEVER = 1 << 62
 
 _MOST_REMEMBERED = 10_000
-_REAPING_PAUSE = 3 * SECOND
+_REAPING_PAUSE = 3 * SECOND  # several of the pauses between a node's tries in an outage
 
 
 class Node:
@@ -53,22 +53,25 @@ class Node:
 
     # The loop's side.
 
-    def work(self, pools: list[str], *, reap: bool) -> bool:
-        """Write results, renew, reap, and claim for `pools`, in one transaction. Answer whether anything changed."""
+    def work(self, pools: list[str], *, reap: bool, began: int) -> bool:
+        """Write results, renew, reap, and claim for `pools`, in one transaction. Answer whether anything changed.
+
+        `began` is when the loop's turn did.
+        """
         engine, time = self.engine, self.engine.time
-        with engine.lock:
-            ended, timeouts = list(islice(self.unwritten, LARGEST_BATCH)), self.timeouts[:]
-            renewing = list(self.held) if time.elapsed() >= self.renew_at else []
-            self.claiming = bool(pools) and engine.phase != CLOSED
         try:
             with self.database.write() as connection, self.database.dialect.claiming(connection, self.lease):
                 before = time.elapsed()
                 turn = Turn(self.database, connection, self.name, self.lease, list(self.handlers))
                 offset = turn.now - time.elapsed()
+                with engine.lock:  # not sooner, as the wait for the database may have been long
+                    ended, timeouts = list(islice(self.unwritten, LARGEST_BATCH)), self.timeouts[:]
+                    renewing = list(self.held) if time.elapsed() >= self.renew_at else []
+                    self.claiming = bool(pools) and engine.phase != CLOSED
                 turn.note_timeouts(timeouts)
                 turn.complete(ended)
                 turn.renew(renewing)
-                if reap:
+                if reap and not self.held_up(began):
                     turn.reap()
                 for pool in pools if self.claiming else ():
                     if (room := self.room(pool)) > 0:
@@ -81,7 +84,7 @@ class Node:
                 if renewing or not self.held:
                     self.renew_at = NEVER
                 if self.held:
-                    self.renew_at = min(self.renew_at, before + self.lease // 3)
+                    self.renew_at = min(self.renew_at, before + self.lease // (30 if turn.renew_again else 3))
         finally:
             self.claiming = False
         return turn.progress
@@ -139,9 +142,13 @@ class Node:
                 elif row.interrupted:
                     run.interrupt()
 
+    def held_up(self, began: int) -> bool:
+        """Whether a turn has taken so long that the database may have been away, with no error to say so."""
+        return self.engine.time.elapsed() - began > self.lease // 3
+
     def after_outage(self) -> None:
         """Other nodes could not renew either: give them time to write their results before calling any lost."""
-        self.reap_from = self.engine.time.elapsed() + min(self.lease, _REAPING_PAUSE)
+        self.reap_from = self.engine.time.elapsed() + _REAPING_PAUSE
 
     # The timer's side.
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from rearm._engine.attempt import Attempt
 from rearm._engine.options import Policy
-from rearm._run import Outcome
-from rearm.manager._claims import Claim
+from rearm._run import Outcome, RunRecord
+from rearm.manager._claims import Claim, lease_ran_out
 
 if TYPE_CHECKING:
     from rearm.manager._node import Node
@@ -57,7 +57,8 @@ class StoredRun(Attempt):
         self.record()  # formatting an error is user code, so it is not left to the claim loop
         if self.outcome is Outcome.TIMED_OUT:
             self._owner.timed_out(self)
-        super().report()
+        if self.outcome is not Outcome.LOST:  # that is announced by whichever node logs it
+            super().report()
 
     def hand_back(self) -> None:
         self._owner.ended(self)
@@ -67,6 +68,9 @@ class StoredRun(Attempt):
         unfinished = self.outcome in (Outcome.INTERRUPTED, Outcome.MISSED, Outcome.LOST)
         return unfinished and (self.lease_lost or self.abandoned)
 
-    def logged_outcome(self) -> Outcome:
-        assert self.outcome is not None
-        return Outcome.LOST if self.lease_lost and self.cut_short() else self.outcome
+    def was_lost(self) -> bool:
+        return self.lease_lost and self.cut_short()
+
+    def logged(self) -> RunRecord:
+        record = self.record()
+        return record._replace(outcome=Outcome.LOST, error=lease_ran_out(record.node)) if self.was_lost() else record
