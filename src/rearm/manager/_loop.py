@@ -152,7 +152,7 @@ class ClaimLoop:
         times = [max(outlook.expiry, node.reap_from)]
         times += [0] if node.unwritten or node.timeouts else []
         times += [*outlook.due.values(), *outlook.behind] if self._engine.phase != CLOSED else []
-        return min(time if time > self._tried_at else self._retry_at for time in times)
+        return min(time if time > self._tried_at else max(time, self._retry_at) for time in times)
 
     # On a manual clock, which goes straight to whatever is due next.
 
@@ -243,9 +243,10 @@ class ClaimLoop:
         can_work = results or reap or now >= node.renew_at or any(node.room(pool) > 0 for pool in due)
         progress = can_work and node.work(due[:1] if inline else due, reap=reap, began=began)
         if progress or not (results or reap or due):
-            self._pause = 0
+            self._pause = self._retry_at = 0
         else:
             self._pause = min(self._poll, NEVER if inline else min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE))
-        self._tried_at, self._retry_at = now, self._time.elapsed() + self._pause
+            self._retry_at = self._time.elapsed() + self._pause
+        self._tried_at = now
         if can_work and not inline:
             self._look()
