@@ -16,6 +16,8 @@ from rearm.manager import TaskDefinition
 from rearm.manager._definition import FIELDS
 from rearm.web import create_app
 
+JSON = {"Content-Type": "application/json"}
+
 on_each_database = pytest.mark.parametrize("url", ["sqlite", "postgres", "mysql"], indirect=True)
 
 
@@ -106,9 +108,6 @@ def test_bad_input_names_its_field_and_changes_nothing(api):
     assert api.get("/api/tasks").json() == {"items": [saved], "total": 1}
 
 
-JSON = {"Content-Type": "application/json"}
-
-
 def test_page_sizes_and_counts_are_capped(api):
     for path in "tasks", "runs", "memory-tasks":
         assert api.get(f"/api/{path}?limit=1000").status_code == 200
@@ -175,6 +174,16 @@ def test_a_damaged_row_is_listed_and_can_be_saved_again_or_deleted(api, url):
     assert refusal(api.post("/api/tasks/a/enable")) == (409, "id")
     assert api.put("/api/tasks/a", json=NIGHTLY | {"if_revision": 2}).json()["unreadable"] is None
     assert api.delete("/api/tasks/b").status_code == 204
+
+
+def test_a_damaged_record_or_state_does_not_break_the_list(api, url, clock):
+    api.put("/api/tasks/t", json=NIGHTLY)
+    clock.advance("2d")
+    execute(url, "UPDATE rearm_runs SET outcome = 'rubbish' WHERE id = 1")
+    execute(url, "UPDATE rearm_tasks SET next_slot = 'rubbish'")
+    (task,) = api.get("/api/tasks").json()["items"]
+    assert (task["recent_outcomes"], task["definition"]) == (["succeeded"], None)
+    assert preview(api, id="t", cron=NIGHTLY["cron"], count=1) == ["2030-01-09T02:00:00Z"]
 
 
 def preview(api, **fields):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from rearm.manager._definition import Plan, is_key, read_plan
 from rearm.manager._errors import StoredDataError
 from rearm.manager._rows import TASK_ROWS
 from rearm.manager._schema import runs, tasks
+from rearm.manager._store import _history
 
 RECENT = 10
 _BATCH = 25
@@ -45,17 +47,18 @@ def recent_outcomes(database: Database, ids: Sequence[str]) -> dict[str, list[Ou
     with database.read() as connection:
         for start in range(0, len(ids), _BATCH):
             keys = {f"key{place}": id for place, id in enumerate(ids[start : start + _BATCH])}
-            rows = connection.execute(_newest_of_each(len(keys)), keys).all()
+            rows = connection.execute(_newest_of_each(connection.dialect.name, len(keys)), keys).all()
             for row in sorted(rows, key=lambda row: -row.id):
-                found[row.task_id].append(Outcome(row.outcome))
+                with suppress(ValueError):  # a damaged record, which the run log leaves out too
+                    found[row.task_id].append(Outcome(row.outcome))
     return found
 
 
 @cache
-def _newest_of_each(count: int) -> sa.CompoundSelect[Any]:
+def _newest_of_each(dialect: str, count: int) -> sa.CompoundSelect[Any]:
     """One short walk of the index for each task. A window function would read every run that they ever had."""
-    newest = sa.select(runs.c.task_id, runs.c.id, runs.c.outcome).order_by(runs.c.id.desc()).limit(RECENT)
-    parts = (newest.where(runs.c.task_id == sa.bindparam(f"key{place}")).subquery() for place in range(count))
+    histories = (_history(dialect, sa.bindparam(f"key{place}", type_=runs.c.task_id.type)) for place in range(count))
+    parts = (history.add_columns(runs.c.task_id, runs.c.outcome).limit(RECENT).subquery() for history in histories)
     return sa.union_all(*map(sa.select, parts))
 
 
@@ -77,14 +80,16 @@ def _first_once_saved(database: Database, id: str, rule: Rule, now: int) -> int 
     query = TASK_ROWS.where(tasks.c.id == id, tasks.c.deleted_at.is_(None))
     with database.read() as connection:
         row = connection.execute(query).first() if is_key(id) else None
-    if row is None or not _has_rule(row, rule):
-        return rule._first(now, None, row is not None)
+    if row is None:
+        return rule._first(now, None, False)
     agenda = Agenda.of(row)
+    if agenda.damaged() or not _has_rule(row, rule):
+        return rule._first(now, None, True)
     if agenda.next_slot is not None:
         overdue = agenda.next_slot < now
         return rule._after_gap(agenda.next_slot, now, now, None, None) if overdue else agenda.next_slot
     # An occurrence in progress holds the schedule's phase until it is over.
-    held = next((each for each in (agenda.claim, agenda.retry) if each and not each.manual), None)
+    held = next((each for each in (agenda.claim, agenda.retry) if each and each.series == agenda.series), None)
     return None if held is None else rule._next(now, now, (held.scheduled, now, now), None)
 
 
