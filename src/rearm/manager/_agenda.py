@@ -114,7 +114,9 @@ class Agenda:
 
     def begin(self, plan: Plan, now: int, *, edited: bool) -> None:
         self.series += 1
-        self.next_slot, self.armed_at = plan.rule._first(now, None, edited), now
+        self.next_slot = plan.rule._first(now, None, edited)
+        if self.enabled or self.claim is not None or not edited:  # else `enable` must still see that there was a pause
+            self.armed_at = now
         self._drop_retry()
         self.claim = self.claim and self.claim._replace(superseded=True)
 
@@ -153,7 +155,8 @@ class Agenda:
             claim, self.retry, self.retry_at = self.retry, None, None
         else:
             slot = newest_slot(plan.rule, own, now, None) if plan.misfire is SKIP else own
-            if plan.misfire is SKIP and not within_grace(slot, self.armed_at, now, plan.grace):
+            armed = self.armed_at if plan.rule._once else slot
+            if plan.misfire is SKIP and not within_grace(slot, armed, now, plan.grace):
                 self.next_slot, _ = after_run(plan.rule, SKIP, (slot, now, now), now, None)
                 return Missed(own, False)
             claim, self.next_slot = Occurrence(slot, 1, self.series, now), None
