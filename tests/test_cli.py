@@ -119,8 +119,8 @@ def test_a_mistake_is_one_line_and_status_2(project, capsys, monkeypatch):
         assert "in use" in mistake(capsys, *arguments)
         monkeypatch.setenv("REARM_TOKEN", "密码")
         assert "REARM_TOKEN" in mistake(capsys, *arguments)
-        monkeypatch.setitem(sys.modules, "uvicorn", None)
-        assert "pip install 'rearm[web]'" in mistake(capsys, *arguments)
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "pip install 'rearm[web]'" in mistake(capsys, "run", "cli_absent:manager", "--web")
     assert sys.modules["cli_stored"].manager.tasks() == []  # it was never started
 
 

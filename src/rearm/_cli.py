@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
 from rearm._engine.scheduler import TaskScheduler
@@ -76,6 +77,8 @@ def _cron(options: argparse.Namespace) -> int:
 def _run(options: argparse.Namespace) -> int:
     if not options.web and (options.host is not None or options.port is not None):
         raise InvalidInputError("--host and --port apply only with --web")
+    if options.web and not (find_spec("uvicorn") and find_spec("fastapi")):  # first, as it brings the `sql` extra too
+        raise missing_extra("--web", "web")
     scheduler, manager = _load(options.target)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")  # unless the module has set it up
     if not options.web:
@@ -115,7 +118,8 @@ def _load(target: str) -> tuple[TaskScheduler, TaskManager | None]:
 
 def _cause(error: Exception) -> str:
     """The error, and the line of the user's own code that it came from."""
-    lines = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    frames, ours = traceback.extract_tb(error.__traceback__), os.path.dirname(__file__) + os.sep
+    lines = [frame for frame in frames if frame.name == "<module>" and not frame.filename.startswith(ours)]
     where = f" ({lines[-1].filename}, line {lines[-1].lineno})" if lines else ""
     return f"{type(error).__name__}: {error}{where}"
 
@@ -123,12 +127,9 @@ def _cause(error: Exception) -> str:
 @contextmanager
 def _console(scheduler: TaskScheduler, manager: TaskManager, host: str, port: int) -> Iterator[None]:
     """Serve on a thread, as the signals are the scheduler's. The console stays up while the last runs finish."""
-    from rearm.web import create_app
+    import uvicorn
 
-    try:
-        import uvicorn
-    except ImportError as error:
-        raise missing_extra("--web", "web") from error
+    from rearm.web import create_app
 
     given = os.environ.get("REARM_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)

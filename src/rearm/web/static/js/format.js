@@ -69,6 +69,13 @@ export function readCalendar(cron) {
   return { time, days: DAYS.filter((day) => days.has(day)) };
 }
 
+/** `25m` as "25 minutes". One with several units is clearer as it is. */
+function spelt(period) {
+  const [, number, unit] = /^(\d+)([dhms])$/.exec(period) ?? [];
+  const name = { d: "day", h: "hour", m: "minute", s: "second" }[unit];
+  return name ? `${number} ${name}${number === "1" ? "" : "s"}` : period;
+}
+
 /** Only a step that divides 60 is even: one of 59 fires at :00 and :59. */
 function evenStep(cron) {
   const minutes = /^(?:0 )?[*0]\/(\d+) \* [*?] \* [*?]$/.exec(cron);
@@ -78,8 +85,8 @@ function evenStep(cron) {
 
 /** Null for a cron expression that is best shown as it is. */
 export function scheduleInWords({ cron, fixed_rate, fixed_delay, at, zone }) {
-  if (fixed_rate) return `Every ${fixed_rate}`;
-  if (fixed_delay) return `${fixed_delay} after each run`;
+  if (fixed_rate) return `Every ${spelt(fixed_rate).replace(/^1 (?=\w+$)/, "")}`;
+  if (fixed_delay) return `${spelt(fixed_delay)} after each run`;
   if (at) return `Once, ${wallTime(at, zone).replace(/:00$/, "")}`;
   const calendar = readCalendar(cron);
   if (!calendar) return evenStep(cron);
