@@ -333,7 +333,8 @@ def test_shutdown_in_an_outage_waits_only_for_results_and_names_those_it_could_n
 
 
 FORK = """
-    import os, signal, sys, time
+    import os, signal, sys, threading, time
+    import sqlalchemy as sa
     from rearm import TaskScheduler
     from rearm.manager import TaskDefinition, TaskManager
 
@@ -347,6 +348,16 @@ FORK = """
     manager.save(TaskDefinition("tick", "noop", fixed_delay=0.001))
     scheduler.start()
     wait_for_runs_on(os.getpid())
+    writing = threading.Event()
+
+    @sa.event.listens_for(sa.Engine, "commit")
+    def dawdle(connection):
+        if not writing.is_set():
+            writing.set()
+            time.sleep(0.1)
+            scheduler.tasks()  # a turn takes the scheduler's lock, which a fork takes too
+
+    writing.wait()
     (child_ready, tell_parent), (parent_done, tell_child) = os.pipe(), os.pipe()
     if child := os.fork():
         os.close(tell_parent)

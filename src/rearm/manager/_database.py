@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from rearm._clock import TimeSource, real_elapsed
 from rearm._durations import SECOND
+from rearm._engine import lifecycle  # noqa: F401 (its fork hook must be registered before ours)
 from rearm._errors import InvalidInputError, missing_extra
 from rearm.manager._dialects import DIALECTS, PATIENCE, Dialect
 from rearm.manager._errors import DatabaseUnavailableError
@@ -152,7 +153,7 @@ class _SQLiteFiles:
 
 
 _files = _SQLiteFiles()
-if sys.platform != "win32":  # registered after the engine's hook, so it runs first: a turn needs the engine's lock
+if sys.platform != "win32":  # the later hook runs first, so a turn can end before the engine's hook takes its lock
     os.register_at_fork(before=_files.close, after_in_parent=_files.reopen, after_in_child=_files.reset)
 
 
