@@ -1,9 +1,19 @@
+import os
+
 import pytest
 from servers import database, redis_url  # noqa: F401 (fixtures)
 from support import START
 
 from rearm import TaskScheduler
 from rearm.testing import ManualClock
+
+
+def pytest_sessionfinish(session):
+    """Where every server is meant to be there, a skipped test must not pass for a green one."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("REARM_TEST_NO_SKIPS") and reporter.stats.get("skipped"):
+        reporter.write_line("\nREARM_TEST_NO_SKIPS is set, and tests were skipped", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture
