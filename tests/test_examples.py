@@ -45,3 +45,7 @@ def test_a_configured_cron_follows_changes_and_keeps_the_last_good_one(run):
 
 def test_the_schedule_under_test_passes(run):
     assert "Ran 3 tests" in run("schedule_under_test.py").stderr
+
+
+def test_a_process_pool_kills_only_what_hangs(run):
+    assert run("process_pool.py").stdout.splitlines() == ["'spin' timed out after 500ms", "10! is 3628800"]
