@@ -157,7 +157,7 @@ class Lifecycle:
                 left = seconds_until(self._deadline + (0 if has_runs else _GRACE))
                 if not left:
                     return False
-                self._changed.wait(min(left, 0.05))  # a cancel or a service may end the wait without a notification
+                self._changed.wait(min(left, 0.01))  # a cancel or a service may end the wait without a notification
             return True
 
     def _drain(self) -> bool:

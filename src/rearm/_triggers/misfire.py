@@ -23,9 +23,12 @@ class Misfire(StrEnum):
 
 
 SKIP, CATCH_UP = Misfire.SKIP, Misfire.CATCH_UP  # a global is several times quicker to read than an enum's member
+_BY_VALUE = {policy.value: policy for policy in Misfire}
 
 
 def parse_misfire(value: object) -> Misfire:
+    if isinstance(value, str) and value in _BY_VALUE:
+        return _BY_VALUE[value]
     try:
         return Misfire("_".join(str(value).lower().replace("-", " ").split()))
     except ValueError:

@@ -7,6 +7,7 @@ transaction cannot cost this node its other leases.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
@@ -17,7 +18,7 @@ from rearm._run import Outcome, RunRecord
 from rearm.manager._agenda import Agenda, Missed, Occurrence
 from rearm.manager._database import Database
 from rearm.manager._definition import Plan, read_plan
-from rearm.manager._dialects import Values
+from rearm.manager._dialects import Batch, Values
 from rearm.manager._errors import StoredDataError
 from rearm.manager._rows import TASK_ROWS, by_index, storable
 from rearm.manager._schema import runs, tasks
@@ -30,7 +31,6 @@ _SET_ASIDE = 60 * SECOND  # an unreadable row is looked at again this much later
 _LOG_KEY = ("task_id", "scheduled_at", "attempt", "series")
 
 _OURS = tasks.c.handler.in_(sa.bindparam("handlers", expanding=True))
-_AMONG = tasks.c.id.in_(sa.bindparam("ids", expanding=True))
 _IS_DUE = (tasks.c.pool == sa.bindparam("pool"), tasks.c.due <= sa.bindparam("until"), _OURS)
 _HAS_EXPIRED = (tasks.c.lease_until <= sa.bindparam("until"), _OURS)
 
@@ -42,14 +42,12 @@ _FIRST_EXPIRY = (
     .order_by(tasks.c.lease_until)
     .limit(1)
 )
-_LEASES = by_index(sa.select(tasks.c.id, tasks.c.token, tasks.c.lease_until, tasks.c.interrupted), "PRIMARY").where(
-    _AMONG
-)
+_LEASES = by_index(sa.select(tasks.c.id, tasks.c.token, tasks.c.lease_until, tasks.c.interrupted), "PRIMARY")
 
 _LOCKED = TASK_ROWS.with_for_update(skip_locked=True)
 _LOCK_DUE = by_index(_LOCKED, "rearm_tasks_due").where(*_IS_DUE).order_by(tasks.c.due).limit(sa.bindparam("most"))
 _LOCK_EXPIRED = by_index(_LOCKED, "rearm_tasks_lease").where(*_HAS_EXPIRED).limit(LARGEST_BATCH)
-_LOCK_ROWS = by_index(_LOCKED, "PRIMARY").where(_AMONG)
+_LOCK_ROWS = by_index(_LOCKED, "PRIMARY")
 _LOCK_LEASES = _LEASES.with_for_update(skip_locked=True)
 
 
@@ -74,10 +72,19 @@ def first_expiry(connection: sa.Connection, handlers: list[str], until: int) -> 
     return connection.scalar(_FIRST_EXPIRY, {"handlers": handlers, "until": until})  # type: ignore[no-any-return]
 
 
+@cache
+def _among_ids(query: sa.Select[Any], dialect: str) -> sa.Select[Any]:
+    """An array keeps PostgreSQL's statement the same for a batch of any size, so it is parsed and planned once."""
+    if dialect == "postgresql":
+        return query.where(tasks.c.id == sa.any_(sa.bindparam("ids", type_=sa.ARRAY(sa.String))))
+    return query.where(tasks.c.id.in_(sa.bindparam("ids", expanding=True)))
+
+
 def leases(
     connection: sa.Connection, held: Sequence[StoredRun], query: sa.Select[Any] = _LEASES
 ) -> Iterator[tuple[StoredRun, Any]]:
     """Each run with its task's row, or with None if the row no longer has that run's claim."""
+    query = _among_ids(query, connection.dialect.name)
     for start in range(0, len(held), LARGEST_BATCH):
         batch = held[start : start + LARGEST_BATCH]
         rows = {row.id: row for row in connection.execute(query, {"ids": [run.name for run in batch]})}
@@ -93,11 +100,21 @@ class Turn:
     """One transaction. What it gathers is true only once that has committed."""
 
     def __init__(
-        self, database: Database, connection: sa.Connection, node: str, lease: int, handlers: list[str]
+        self,
+        database: Database,
+        connection: sa.Connection,
+        began: int,
+        now: int,
+        node: str,
+        lease: int,
+        handlers: list[str],
     ) -> None:
         self._dialect, self._connection = database.dialect, connection
         self._node, self._lease, self._handlers = node, lease, handlers
-        self.now = database.now(connection)
+        self.began, self.now = began, now
+        self.offset = self.now - database.time.elapsed()  # from elapsed time to the database's
+        self.timeouts_noted = 0
+        self.backlogged: set[str] = set()  # pools that had at least as much due as there was room for
         self.claims: list[Claim] = []
         self.renewed: list[StoredRun] = []
         self.renew_again = False  # a lease that is still ours was on a locked row
@@ -108,24 +125,23 @@ class Turn:
         self.unreadable: list[tuple[str, Exception]] = []
         self.progress = False
         self._agendas: list[Values] = []
+        self._results: list[Values] = []
         self._entries: list[Values] = []
 
     def log_results(self, finished: Sequence[StoredRun]) -> None:
-        results = []
         for run in finished:
-            record = run.logged()
-            error = record.error
-            results.append(
+            outcome, error = run.logged_ending()
+            self._results.append(
                 _log_key(run.name, run.claim.occurrence)
                 | {"started_at": run.started, "completed_at": run.completed, "logged_at": self.now}
-                | {"outcome": record.outcome.value, "error": error and storable(error)}
+                | {"outcome": outcome, "error": error and storable(error)}
             )
-        if results:
-            self._dialect.update_many(self._connection, runs, _LOG_KEY, results)
 
     def note_timeouts(self, overdue: Sequence[StoredRun]) -> None:
         """Log them at their deadline. Their leases stay, as their bodies may still be running."""
+        self.timeouts_noted = len(overdue)
         self.log_results([run for run, row in leases(self._connection, overdue) if row is not None])
+        self.flush()
 
     def complete(self, ended: Sequence[StoredRun]) -> None:
         elsewhere = []
@@ -144,7 +160,7 @@ class Turn:
         self.refused += [run for run, row in leases(self._connection, elsewhere) if row is None]  # the rest are locked
         self.progress |= bool(self.completed or self.refused)
         self.log_results(self.completed)
-        self._flush()
+        self.flush()
 
     def renew(self, held: Sequence[StoredRun]) -> None:
         found = list(leases(self._connection, held, _LOCK_LEASES))
@@ -153,7 +169,7 @@ class Turn:
         self.renew_again = any(row is not None for _, row in leases(self._connection, others))
         if self.renewed:
             rows = [{"id": run.name, "lease_until": self.now + self._lease} for run in self.renewed]
-            self._dialect.update_many(self._connection, tasks, ("id",), rows)
+            self._dialect.write(self._connection, [Batch(tasks, ("id",), rows)])
 
     def reap(self) -> None:
         """End the claims whose leases have run out."""
@@ -173,26 +189,29 @@ class Turn:
                 started = optional_datetime(entry.started_at)
                 record = RunRecord(row.id, scheduled, started, None, Outcome.LOST, error, claim.attempt, node)
                 self.records.append((record, row.handler))
-        self._flush()
+        self.flush()
 
     def claim(self, pool: str, most: int) -> None:
+        """The claims are written by the next `flush`."""
         values = {"pool": pool, "handlers": self._handlers, "until": self.now, "most": min(most, LARGEST_BATCH)}
-        for row in self._connection.execute(_LOCK_DUE, values).all():
-            agenda = Agenda.of(row)
+        rows = self._connection.execute(_LOCK_DUE, values).all()
+        for row in rows:
+            agenda, id, definition = Agenda.of(row), row.id, row.definition
             try:
-                plan = read_plan(row.id, row.definition)
+                plan = read_plan(id, definition)
                 missed = agenda.take(plan, self.now, self._node, self._lease)
                 self._log_missed(row, agenda, plan, missed)
                 if agenda.claim is not None:
                     to_datetime(agenda.claim.scheduled)  # SQLite lets any value into any column
                 self._agendas.append(agenda.values())
             except (StoredDataError, TypeError, OverflowError) as error:
-                self._set_aside(row.id, error, "due")
+                self._set_aside(id, error, "due")
                 continue
             if agenda.claim is not None:
-                self._log(row.id, agenda.claim, plan, Outcome.RUNNING, False)
-                self.claims.append(Claim(row.id, agenda.token, row.handler, pool, row.definition, plan, agenda.claim))
-        self._flush()
+                self._log(id, agenda.claim, plan, Outcome.RUNNING, False)
+                self.claims.append(Claim(id, agenda.token, row.handler, pool, definition, plan, agenda.claim))
+        if len(rows) == values["most"]:
+            self.backlogged.add(pool)
 
     def _release(
         self, row: Any, agenda: Agenda, plan: Plan | None, ended: int, retry_in: int | None, cut_short: bool
@@ -229,13 +248,16 @@ class Turn:
             | {"zone": plan.zone and str(plan.zone)}
         )
 
-    def _flush(self) -> None:
-        if self._agendas:
-            self.progress = True
-            self._dialect.update_many(self._connection, tasks, ("id",), self._agendas)
-        if self._entries:
-            self._dialect.insert_many(self._connection, runs, self._entries)
-        self._agendas, self._entries = [], []
+    def flush(self) -> None:
+        every = (
+            Batch(tasks, ("id",), self._agendas),
+            Batch(runs, _LOG_KEY, self._results),
+            Batch(runs, (), self._entries),
+        )
+        if batches := [batch for batch in every if batch.rows]:
+            self.progress |= bool(self._agendas)
+            self._dialect.write(self._connection, batches)
+            self._agendas, self._results, self._entries = [], [], []
 
 
 def lease_ran_out(node: str) -> str:

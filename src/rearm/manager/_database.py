@@ -9,6 +9,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -23,9 +24,13 @@ from rearm.manager._schema import STEPS, check_version, migrate, schema, stored_
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 
 
+class LoopThread(threading.Thread):
+    """A thread of a claim loop, which gets its connections from the loop's own pool."""
+
+
 class Database:
     def __init__(self, database: str | sa.URL | sa.Engine, time: TimeSource) -> None:
-        self._time = time
+        self.time = time
         self._engine: sa.Engine
         self._owned = not isinstance(database, sa.Engine)
         if isinstance(database, sa.Engine):
@@ -35,12 +40,11 @@ class Database:
             self._engine, self.dialect = _open(database)
         self._disposable = self._owned and not _in_memory(self._engine.url)
         # The claim loop has a pool of its own, or callers who wait for a row lock could leave it no connection.
-        self._loop_engine = _open(self._engine.url)[0] if self._disposable else self._engine
-        self.loop_thread: threading.Thread | None = None
+        self._loop_engine = _open(self._engine.url, ping=False)[0] if self._disposable else self._engine
+        self.takes_two_writers = self._engine.name != "sqlite" and not time.inline
         self._is_file = self._disposable and self._engine.name == "sqlite"
         if self._is_file:
             _files.add(self)
-        self._clock: sa.Executable = sa.select(sa.literal_column(self.dialect.clock), schema.c.version)
         self._migrated = False
 
     def prepare(self) -> None:
@@ -77,11 +81,17 @@ class Database:
             yield connection
             connection.commit()
 
-    def now(self, connection: sa.Connection) -> int:
+    @contextmanager
+    def claiming(self, lease: int) -> Iterator[tuple[sa.Connection, int, int]]:
+        """A claim loop's transaction, with the elapsed time just before it read the database's time, and that time."""
+        with self.write() as connection, self.dialect.claiming(connection, lease):
+            yield connection, self.time.elapsed(), self.now(connection, lease)
+
+    def now(self, connection: sa.Connection, lease: int | None = None) -> int:
         """The time that all nodes share. Asking also notices that a newer release has migrated the tables."""
-        now, version = connection.execute(self._clock).one()
+        now, version, *_ = connection.execute(_clock(self.dialect, lease)).one()
         check_version(version)
-        return self._time.now() if self._time.inline else int(now)
+        return self.time.now() if self.time.inline else int(now)
 
     def release(self) -> None:
         """Close our own connections. They are opened again when needed."""
@@ -97,7 +107,7 @@ class Database:
 
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
-        engine = self._loop_engine if threading.current_thread() is self.loop_thread else self._engine
+        engine = self._loop_engine if isinstance(threading.current_thread(), LoopThread) else self._engine
         try:
             with _files.in_use() if self._is_file else nullcontext(), engine.connect() as connection:
                 yield connection
@@ -157,6 +167,13 @@ if sys.platform != "win32":  # the later hook runs first, so a turn can end befo
     os.register_at_fork(before=_files.close, after_in_parent=_files.reopen, after_in_child=_files.reset)
 
 
+@cache
+def _clock(dialect: Dialect, lease: int | None) -> sa.TextClause:
+    settings = [] if lease is None else dialect.claim_settings(lease)
+    columns = ", ".join([dialect.clock, "version", *settings]).replace(":", r"\:")
+    return sa.text(f"SELECT {columns} FROM {schema.name}")
+
+
 def _dialect(name: str) -> Dialect:
     if name not in DIALECTS:
         raise InvalidInputError(f"database must be SQLite, PostgreSQL, MariaDB or MySQL, not {name!r}", "database")
@@ -177,7 +194,7 @@ def _parse(database: str | sa.URL) -> sa.URL | None:
     return None if url.password and "@" in f"{url.host}{url.database}" else url
 
 
-def _open(database: str | sa.URL) -> tuple[sa.Engine, Dialect]:
+def _open(database: str | sa.URL, *, ping: bool = True) -> tuple[sa.Engine, Dialect]:
     url = _parse(database)
     if url is None:
         raise InvalidInputError(
@@ -195,7 +212,7 @@ def _open(database: str | sa.URL) -> tuple[sa.Engine, Dialect]:
             url,
             isolation_level=dialect.isolation,
             connect_args={key: value for key, value in dialect.connect_args(url).items() if key not in url.query},
-            pool_pre_ping=backend != "sqlite",
+            pool_pre_ping=ping and backend != "sqlite",
             pool_timeout=PATIENCE,
             hide_parameters=True,
             **pool,

@@ -84,6 +84,7 @@ class TaskDefinition:
 
 
 FIELDS = tuple(field.name for field in fields(TaskDefinition))
+_STORED = frozenset(FIELDS[1:])
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Plan:
 def read_plan(id: str, text: str) -> Plan:
     try:
         document = json.loads(text)
-        refuse_unknown(document, FIELDS[1:])
+        refuse_unknown(document, _STORED)
         for key, value in document.items():
             if not isinstance(value, _STORED_AS.get(key, str)):
                 raise TypeError(f"{key} has the wrong type")

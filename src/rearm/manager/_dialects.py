@@ -7,8 +7,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache, partial
-from typing import Any
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
@@ -22,6 +22,14 @@ Values = dict[str, Any]
 
 PATIENCE = 10  # seconds: the longest wait for a connection, or for SQLite's lock
 _READ_TIMEOUT = 30  # seconds: the longest wait for an answer, unless the URL has a `read_timeout`
+
+
+class Batch(NamedTuple):
+    """Rows with the same columns. Each updates the row that has its `keys`; with none, it is inserted if it is new."""
+
+    table: sa.Table
+    keys: tuple[str, ...]
+    rows: Sequence[Values]
 
 
 class Dialect(ABC):
@@ -47,6 +55,10 @@ class Dialect(ABC):
         """Around a claim loop's transaction, which this may commit. A process that freezes must not keep its locks."""
         yield
 
+    def claim_settings(self, lease: int) -> list[str]:
+        """Likewise, as expressions to select along with the time, which saves a round trip."""
+        return []
+
     @abstractmethod
     def migrating(self, connection: sa.Connection) -> AbstractContextManager[None]:
         """Keep other nodes out until the transaction, which this commits, is over."""
@@ -54,16 +66,14 @@ class Dialect(ABC):
     @abstractmethod
     def insert_if_new(self, table: sa.Table) -> sa.Insert: ...
 
-    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
-        """Insert in order the rows whose keys are new."""
-        connection.execute(self.insert_if_new(table), rows)
-
-    def update_many(
-        self, connection: sa.Connection, table: sa.Table, keys: tuple[str, ...], rows: Sequence[Values]
-    ) -> None:
-        """Write each row's values to the row that has its `keys`."""
-        renamed = [{f"key_{name}" if name in keys else name: value for name, value in row.items()} for row in rows]
-        connection.execute(_update_by(table, keys), renamed)
+    def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
+        """No two of the batches may touch one row."""
+        for table, keys, rows in batches:
+            if keys:
+                renamed = [{f"key_{n}" if n in keys else n: value for n, value in row.items()} for row in rows]
+                connection.execute(_update_by(table, keys), renamed)
+            else:
+                connection.execute(self.insert_if_new(table), rows)
 
 
 def _longest_silence(lease: int) -> int:
@@ -119,12 +129,12 @@ class PostgreSQL(Dialect):
             limit = float(engine.url.normalized_query.get("read_timeout", [_READ_TIMEOUT])[-1])
             sa.event.listen(engine, "do_connect", partial(_connect_impatiently, round(limit * SECOND)))
 
-    @contextmanager
-    def claiming(self, connection: sa.Connection, lease: int) -> Iterator[None]:
+    def claim_settings(self, lease: int) -> list[str]:
         # All are local to the transaction, so they pass through PgBouncer. Statistics lag far behind a queue's real
         # shape, and would have each batch read and sort every due row.
-        connection.execute(_CLAIMING, {"limit": f"{_longest_silence(lease)}s"})
-        yield
+        off = "enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"
+        settings = dict.fromkeys(off, "off") | {"idle_in_transaction_session_timeout": f"{_longest_silence(lease)}s"}
+        return [f"set_config('{name}', '{value}', true)" for name, value in settings.items()]
 
     @contextmanager
     def migrating(self, connection: sa.Connection) -> Iterator[None]:
@@ -135,35 +145,52 @@ class PostgreSQL(Dialect):
     def insert_if_new(self, table: sa.Table) -> sa.Insert:
         return postgresql.insert(table).on_conflict_do_nothing()
 
-    # One statement for a batch is several times quicker than one for each row, even pipelined.
+    def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
+        """One statement for all of it is several times quicker than one for each row, even pipelined.
 
-    def insert_many(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
-        names = ", ".join(rows[0])
-        _with_rows(
-            connection, f"INSERT INTO {table} ({names}) SELECT {names} FROM {{}} ON CONFLICT DO NOTHING", table, rows
-        )
-
-    def update_many(
-        self, connection: sa.Connection, table: sa.Table, keys: tuple[str, ...], rows: Sequence[Values]
-    ) -> None:
-        changes = ", ".join(f"{name} = batch.{name}" for name in rows[0] if name not in keys)
-        match = " AND ".join(f"{table}.{key} = batch.{key}" for key in keys)
-        _with_rows(connection, f"UPDATE {table} SET {changes} FROM {{}} WHERE {match}", table, rows)
-
-
-_CLAIMING = sa.text(
-    "SELECT set_config('idle_in_transaction_session_timeout', :limit, true), "
-    + ", ".join(
-        f"set_config('{setting}', 'off', true)"
-        for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
-    )
-)
-_text = cache(sa.text)
+        A column goes as one value if all rows agree, which most do, and else as a JSON array.
+        """
+        shapes, values = [], Values()
+        for number, (table, keys, rows) in enumerate(batches):
+            arrays: list[str] = []
+            for name, column in zip(rows[0], zip(*(row.values() for row in rows), strict=True), strict=True):
+                # The first array gives the number of rows, and a constant key would tempt the planner to a scan.
+                varies = not arrays or name in keys or column.count(column[0]) < len(column)
+                values[f"{name}_{number}"] = _encode(column) if varies else column[0]
+                arrays += [name] if varies else []
+            shapes.append(_Shape(table, keys, tuple(rows[0]), tuple(arrays)))
+        connection.execute(_write_all(*shapes), values)
 
 
-def _with_rows(connection: sa.Connection, sql: str, table: sa.Table, rows: Sequence[Values]) -> None:
-    batch = f"json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json)) AS batch"
-    connection.execute(_text(sql.format(batch)), {"rows": json.dumps(rows, ensure_ascii=False)})
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class _Shape(NamedTuple):
+    table: sa.Table
+    keys: tuple[str, ...]
+    names: tuple[str, ...]
+    arrays: tuple[str, ...]
+
+
+@lru_cache(maxsize=256)
+def _write_all(*shapes: _Shape) -> sa.TextClause:
+    *others, last = (_write_one(number, shape) for number, shape in enumerate(shapes))
+    steps = ", ".join(f"step_{number} AS ({statement})" for number, statement in enumerate(others))
+    return sa.text(f"WITH {steps} {last}" if others else last)
+
+
+def _write_one(number: int, shape: _Shape) -> str:
+    table, keys, names, arrays = shape
+    types = {int: "bigint", bool: "boolean", str: "text"}
+    sources = {name: f"batch.{name}" if name in arrays else f":{name}_{number}" for name in names}
+    value = {name: f"CAST({source} AS {types[table.c[name].type.python_type]})" for name, source in sources.items()}
+    unpacked = ", ".join(f"json_array_elements_text(CAST(:{name}_{number} AS json))" for name in arrays)
+    batch = f"FROM ROWS FROM ({unpacked}) AS batch ({', '.join(arrays)})"
+    if not keys:
+        selected = ", ".join(value.values())
+        return f"INSERT INTO {table} ({', '.join(names)}) SELECT {selected} {batch} ON CONFLICT DO NOTHING"
+    changes = ", ".join(f"{name} = {value[name]}" for name in names if name not in keys)
+    return f"UPDATE {table} SET {changes} {batch} WHERE {' AND '.join(f'{table}.{key} = {value[key]}' for key in keys)}"
 
 
 def _connect_impatiently(limit: int, _dialect: object, _record: object, args: list[Any], options: Values) -> Any:

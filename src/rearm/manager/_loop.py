@@ -12,6 +12,7 @@ from rearm._durations import SECOND
 from rearm._engine.core import CLOSED, RUNNING, Later
 from rearm._log import logger
 from rearm.manager._claims import first_due, first_expiry
+from rearm.manager._database import LoopThread
 from rearm.manager._errors import DatabaseUnavailableError, StoredDataError
 from rearm.manager._node import NEVER, Node
 from rearm.manager._pruning import oldest_record, prune
@@ -73,8 +74,7 @@ class ClaimLoop:
 
     def begin(self) -> None:
         if not self._time.inline:
-            self._thread = threading.Thread(target=self._serve, name=f"{self._engine.prefix}manager", daemon=True)
-            self._database.loop_thread = self._thread
+            self._thread = LoopThread(target=self._serve, name=f"{self._engine.prefix}manager", daemon=True)
             self._thread.start()
 
     def close(self) -> None:
@@ -133,6 +133,7 @@ class ClaimLoop:
             if self._needed():
                 self._bell.wait(seconds_until(self._next_turn()))
                 self._bell.clear()
+        self._guarded(self._node.join_writer)
         self._database.release()
 
     def _needed(self) -> bool:
@@ -150,7 +151,7 @@ class ClaimLoop:
         """A row that somebody has locked, or a pool that is full, holds up nothing that falls due after it."""
         node, outlook = self._node, self._outlook
         times = [max(outlook.expiry, node.reap_from)]
-        times += [0] if node.unwritten or node.timeouts else []
+        times += [0] if node.has_results() else []
         times += [*outlook.due.values(), *outlook.behind] if self._engine.phase != CLOSED else []
         return min(time if time > self._tried_at else max(time, self._retry_at) for time in times)
 
@@ -173,8 +174,8 @@ class ClaimLoop:
         self._guarded(self._turn)
 
     def _write_now(self) -> None:
-        if self._node.unwritten or self._node.timeouts:
-            self._guarded(lambda: self._node.work([], reap=False, began=0))
+        if self._node.has_results():
+            self._guarded(self._node.write_results)
 
     # Either way.
 
@@ -239,14 +240,16 @@ class ClaimLoop:
         node, now, outlook, inline = self._node, self._time.elapsed(), self._outlook, self._time.inline
         due = sorted((pool for pool, time in outlook.due.items() if time <= now), key=outlook.due.__getitem__)
         reap = max(outlook.expiry, node.reap_from) <= now
-        results = bool(node.unwritten or node.timeouts)
+        results = node.has_results()
         can_work = results or reap or now >= node.renew_at or any(node.room(pool) > 0 for pool in due)
-        progress = can_work and node.work(due[:1] if inline else due, reap=reap, began=began)
-        if progress or not (results or reap or due):
+        turns = node.work(due[:1] if inline else due, reap=reap, began=began) if can_work else []
+        if any(turn.progress for turn in turns) or not (results or reap or due):
             self._pause = self._retry_at = 0
         else:
             self._pause = min(self._poll, NEVER if inline else min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE))
             self._retry_at = self._time.elapsed() + self._pause
         self._tried_at = now
-        if can_work and not inline:
+        # While every pool that the work touched has a backlog, a look would find nothing new.
+        touched = {*due, *(run.claim.pool for turn in turns for run in turn.completed)}
+        if turns and not inline and (reap or not touched or not touched <= turns[0].backlogged):
             self._look()

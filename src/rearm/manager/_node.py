@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
@@ -12,14 +14,45 @@ from rearm._log import logger
 from rearm._pools.threads import Call
 from rearm._run import Outcome
 from rearm.manager._claims import LARGEST_BATCH, Turn, leases
-from rearm.manager._database import Database
+from rearm.manager._database import Database, LoopThread
 from rearm.manager._handlers import Handler
 from rearm.manager._stored_run import StoredRun
 
 NEVER = 1 << 62
 
+_BACKLOG = range(
+    16, LARGEST_BATCH
+)  # enough results for a transaction of their own, but not so many that claims should wait
 _MOST_REMEMBERED = 10_000
 _REAPING_PAUSE = 3 * SECOND  # several of the pauses between a node's tries in an outage
+
+
+class _Writer(LoopThread):
+    """Writes one batch of results."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(name=f"{node.engine.prefix}results", daemon=True)
+        self._node, self._written = node, Future[Turn]()
+
+    @classmethod
+    def started(cls, node: Node) -> _Writer | None:
+        writer = cls(node)
+        try:
+            writer.start()
+        except RuntimeError:  # Python 3.12 starts no thread once the main one has ended
+            node.database.takes_two_writers = False
+            return None
+        return writer
+
+    def run(self) -> None:
+        try:
+            self._written.set_result(self._node.write_results())
+        except BaseException as error:
+            self._written.set_exception(error)
+
+    def result(self) -> Turn:
+        self.join()
+        return self._written.result()
 
 
 class Node:
@@ -40,6 +73,7 @@ class Node:
         self.claiming = False
         self.renew_at, self.reap_from = NEVER, 0  # elapsed times
         self.ticket = 0
+        self._writer: _Writer | None = None
         self._aborted = False
         self._reported: dict[tuple[str, str], None] = {}
 
@@ -53,44 +87,74 @@ class Node:
 
     # The loop's side.
 
-    def work(self, pools: list[str], *, reap: bool, began: int) -> bool:
-        """Write results, renew, reap, and claim for `pools`, in one transaction. Answer whether anything changed.
+    def has_results(self) -> bool:
+        return bool(self.unwritten or self.timeouts or self._writer)
 
-        `began` is when the loop's turn did.
+    def work(self, pools: list[str], *, reap: bool, began: int) -> list[Turn]:
+        """Write results, renew, reap, and claim for `pools`. `began` is when the loop's turn did.
+
+        That is one transaction, except under a backlog on a server. There a second thread writes the results, so
+        that Python works on one batch while the server works on another. The first turn given is the claiming one.
         """
+        apart = bool(pools) and not reap and self.database.takes_two_writers and len(self.unwritten) in _BACKLOG
+        written = [] if apart and self._writer and self._writer.is_alive() else self.join_writer()
+        return [self._claim(pools, reap, began, results_apart=apart), *written]
+
+    def join_writer(self) -> list[Turn]:
+        writer, self._writer = self._writer, None
+        return [] if writer is None else [writer.result()]
+
+    def write_results(self) -> Turn:
+        with self._transaction() as turn:
+            self._add_results(turn)
+        with self.engine.lock:
+            self._take_in(turn, [], NEVER)
+        return turn
+
+    def _claim(self, pools: list[str], reap: bool, began: int, *, results_apart: bool) -> Turn:
         engine, time = self.engine, self.engine.time
         try:
-            with self.database.write() as connection, self.database.dialect.claiming(connection, self.lease):
-                before = time.elapsed()
-                turn = Turn(self.database, connection, self.name, self.lease, list(self.handlers))
-                offset = turn.now - time.elapsed()
-                with engine.lock:  # not sooner, as the wait for the database may have been long
-                    ended, timeouts = list(islice(self.unwritten, LARGEST_BATCH)), self.timeouts[:]
+            with self._transaction() as turn:
+                if not results_apart:
+                    self._add_results(turn)
+                with engine.lock:
                     renewing = list(self.held) if time.elapsed() >= self.renew_at else []
                     self.claiming = bool(pools) and engine.phase != CLOSED
-                turn.note_timeouts(timeouts)
-                turn.complete(ended)
                 turn.renew(renewing)
                 if reap and not self.held_up(began):
                     turn.reap()
                 for pool in pools if self.claiming else ():
                     if (room := self.room(pool)) > 0:
                         turn.claim(pool, 1 if time.inline else room)  # a manual clock gives each its own instant
-            safe_until = NEVER if time.inline else before + self.lease
-            started = [StoredRun(self, claim, offset, safe_until) for claim in turn.claims]
+                if results_apart and self._writer is None:
+                    self._writer = _Writer.started(self)
+                turn.flush()
+            safe_until = NEVER if time.inline else turn.began + self.lease
+            started = [StoredRun(self, claim, turn.offset, safe_until) for claim in turn.claims]
             with engine.lock:
-                del self.timeouts[: len(timeouts)]
                 self._take_in(turn, started, safe_until)
                 if renewing or not self.held:
                     self.renew_at = NEVER
                 if self.held:
-                    self.renew_at = min(self.renew_at, before + self.lease // (30 if turn.renew_again else 3))
+                    self.renew_at = min(self.renew_at, turn.began + self.lease // (30 if turn.renew_again else 3))
         finally:
             self.claiming = False
-        return turn.progress
+        return turn
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Turn]:
+        with self.database.claiming(self.lease) as opened:
+            yield Turn(self.database, *opened, self.name, self.lease, list(self.handlers))
+
+    def _add_results(self, turn: Turn) -> None:
+        with self.engine.lock:  # not sooner, as the wait for the database may have been long
+            ended, timeouts = list(islice(self.unwritten, LARGEST_BATCH)), self.timeouts[:]
+        turn.note_timeouts(timeouts)
+        turn.complete(ended)
 
     def _take_in(self, turn: Turn, started: list[StoredRun], safe_until: int) -> None:
         engine, now = self.engine, self.engine.time.elapsed()
+        del self.timeouts[: turn.timeouts_noted]
         for run in turn.renewed:
             run.safe_until = safe_until
         for run in (*turn.completed, *turn.refused):

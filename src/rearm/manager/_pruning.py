@@ -37,7 +37,7 @@ def prune(database: Database, keep: int, lease: int) -> bool:
         any_forgotten = connection.execute(_FORGOTTEN.limit(1), {"cutoff": cutoff}).first() is not None
     if not old and not any_forgotten:
         return False
-    with database.write() as connection, database.dialect.claiming(connection, lease):
+    with database.claiming(lease) as (connection, _, _):
         free = (
             sa.select(runs.c.id).where(runs.c.id.in_(old), runs.c.logged_at <= cutoff).with_for_update(skip_locked=True)
         )

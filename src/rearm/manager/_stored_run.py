@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rearm._engine.attempt import Attempt
+from rearm._engine.attempt import SUCCEEDED, Attempt
 from rearm._engine.options import Policy
 from rearm._run import Outcome, RunRecord
 from rearm.manager._claims import Claim, lease_ran_out
@@ -54,7 +54,8 @@ class StoredRun(Attempt):
         return self.claim.handler
 
     def report(self) -> None:
-        self.record()  # formatting an error is user code, so it is not left to the claim loop
+        if self.error is not None:
+            self.record()  # formatting an error is user code, so it is not left to the claim loop
         if self.outcome is Outcome.TIMED_OUT:
             self._owner.timed_out(self)
         if self.outcome is not Outcome.LOST:  # that is announced by whichever node logs it
@@ -70,6 +71,13 @@ class StoredRun(Attempt):
 
     def was_lost(self) -> bool:
         return self.lease_lost and self.cut_short()
+
+    def logged_ending(self) -> tuple[str, str | None]:
+        """The outcome and error for the log. A plain success needs no record made."""
+        if self.outcome is SUCCEEDED:
+            return "succeeded", None
+        record = self.logged()
+        return record.outcome.value, record.error
 
     def logged(self) -> RunRecord:
         record = self.record()

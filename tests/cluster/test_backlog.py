@@ -1,0 +1,87 @@
+"""Far more is due than there is room for. On a server, results are then written beside the claims."""
+
+import threading
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+import sqlalchemy as sa
+from outages import Proxy
+from support import wait_until
+
+from rearm import current_run
+from rearm.manager import TaskDefinition, TaskManager
+
+COUNT = 300
+TEXTS = ['"quoted" \\ {braces}', "two\nlines, 中文 🙂", "NULL", ""]
+
+
+def load(manager, database, body):
+    manager.handler("body")(body)
+    engine = sa.create_engine(database, poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        for n in range(COUNT):
+            manager.save(
+                TaskDefinition(f't"{n}\\', "body", at=datetime.now(UTC), params={"n": n}), connection=connection
+            )
+
+
+@pytest.fixture
+def writers():
+    """The names of the threads that have committed."""
+    names = set()
+
+    def note(connection):
+        names.add(threading.current_thread().name)
+
+    sa.event.listen(sa.Engine, "commit", note)
+    yield names
+    sa.event.remove(sa.Engine, "commit", note)
+
+
+def test_each_run_of_a_backlog_happens_once_and_gets_its_own_result(database, make_scheduler, records, writers):
+    def body(n):
+        if n % 3:
+            raise ValueError(f"{n}{TEXTS[n % 4]}")
+
+    scheduler, before = make_scheduler(64), set(threading.enumerate())
+    manager = TaskManager(scheduler, database)
+    load(manager, database, body)
+    scheduler.start()
+    wait_until(lambda: len(records) >= COUNT)
+    assert scheduler.shutdown()
+    assert set(threading.enumerate()) <= before
+    assert len({record.name for record in records}) == len(records) == COUNT
+    assert sorted(manager.runs(limit=1_000)) == sorted(records)
+    assert {(task.running_on, task.next_run_time) for task in manager.tasks(limit=1_000)} == {(None, None)}
+    assert ("rearm-results" in writers) != database.startswith("sqlite")
+
+
+@pytest.mark.parametrize("database", ["postgres", "mysql"], indirect=True)
+def test_connections_cut_amid_a_backlog_cost_no_result(database, make_scheduler, writers):
+    ran, scheduler = Counter(), make_scheduler(32)
+    with closing(Proxy(database)) as proxy:
+
+        def cut_once(connection):
+            if threading.current_thread().name == "rearm-results" and not cuts:
+                cuts.append(True)
+                with proxy.refusing():
+                    pass
+
+        cuts, manager = [], TaskManager(scheduler, proxy.url, poll_interval="50ms", lease="5s")
+        load(manager, database, lambda n: ran.update([current_run().name]))
+        admin = TaskManager(make_scheduler(), database)
+        sa.event.listen(sa.Engine, "commit", cut_once)
+        try:
+            scheduler.start()
+            wait_until(lambda: sum(run.outcome != "running" for run in admin.runs(limit=1_000)) == COUNT)
+        finally:
+            sa.event.remove(sa.Engine, "commit", cut_once)
+        assert scheduler.shutdown()
+    assert cuts
+    assert set(ran.values()) == {1}
+    # A claim whose commit was cut off may stand without our knowing: it is lost, and its body never ran.
+    assert {run.name: run.outcome for run in admin.runs(limit=1_000) if run.outcome != "lost"} == dict.fromkeys(
+        ran, "succeeded"
+    )
