@@ -81,7 +81,7 @@ def http_lines():
 
 def extra_lines():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    yield from (f"extra {name}" for name in extras.keys() - {"test", "lint"})
+    yield from (f"extra {name}" for name in extras.keys() - {"test", "lint", "benchmark"})
 
 
 def surface():

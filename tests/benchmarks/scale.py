@@ -63,7 +63,7 @@ def fill(url, task_count, run_count):
     with scheduler:
         while manager.get("first").last_run is None:
             time.sleep(0.01)
-    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+    with sa.create_engine(url, poolclass=sa.NullPool, enable_from_linting=False).begin() as connection:
         numbers = numbers_below(task_count)
         id = sa.literal("t") + sa.cast(numbers.c.n, sa.String(20))
         copy_first_row(connection, tasks, numbers, id=id, search_text=id)

@@ -1,1 +1,1 @@
-"""Triggers: the contract, the built-in ones, and the misfire rules that every kind of task shares."""
+"""Triggers: the interface, the built-in ones, and the misfire rules that every kind of task shares."""

@@ -20,9 +20,8 @@ from rearm.manager._stored_run import StoredRun
 
 NEVER = 1 << 62
 
-_BACKLOG = range(
-    16, LARGEST_BATCH
-)  # enough results for a transaction of their own, but not so many that claims should wait
+# Enough results for a transaction of their own, but not so many that claims should wait for them.
+_BACKLOG = range(16, LARGEST_BATCH)
 _MOST_REMEMBERED = 10_000
 _REAPING_PAUSE = 3 * SECOND  # several of the pauses between a node's tries in an outage
 
