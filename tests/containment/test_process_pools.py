@@ -252,3 +252,8 @@ def test_an_impossible_size_is_refused(size):
 def test_a_missing_extra_says_what_to_install():
     done = run_python("import sys; sys.modules['pebble'] = None; import rearm.pools")
     assert "pip install 'rearm[process]'" in done.stderr
+
+
+def test_a_default_pool_of_processes_refuses_what_it_cannot_send(make_scheduler):
+    with pytest.raises(ValueError, match="cannot be pickled"):
+        make_scheduler(pools={"default": ProcessPool(1)}).schedule(lambda: 1, "1h")

@@ -71,6 +71,8 @@ class Registry:
         if _PLAIN_OPTIONS.issuperset(options):
             check_body(fn)
             body, policy = fn, self.policy(options)
+            if policy.pool.pickles:
+                check_picklable(fn, "default")
         else:
             draft = Draft(self, fn, rule, options)
             if draft.name is not None:
