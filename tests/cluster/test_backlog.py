@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 from outages import Proxy
-from support import wait_until
+from support import PATIENCE, wait_until
 
 from rearm import current_run
 from rearm.manager import TaskDefinition, TaskManager
@@ -85,3 +85,23 @@ def test_connections_cut_amid_a_backlog_cost_no_result(database, make_scheduler,
     assert {run.name: run.outcome for run in admin.runs(limit=1_000) if run.outcome != "lost"} == dict.fromkeys(
         ran, "succeeded"
     )
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_a_task_moved_to_an_idle_pool_during_its_run_does_not_wait_for_the_backlog(database, make_scheduler):
+    scheduler, moved, ran_again = make_scheduler(1, pools={"idle": 1}), threading.Event(), threading.Event()
+    manager = TaskManager(scheduler, database, poll_interval="1h", lease="1h")
+    manager.handler("block")(lambda: current_run().sleep("1h"))
+
+    @manager.handler("move")
+    def move():
+        if moved.is_set():
+            return ran_again.set()
+        manager.save(TaskDefinition("mover", "move", fixed_delay="10ms", pool="idle"))
+        manager.save(TaskDefinition("blocker", "block", at=datetime.now(UTC)))
+        wait_until(lambda: "default" in manager._loop._outlook.due)  # the edits' own look is over
+        moved.set()
+
+    manager.save(TaskDefinition("mover", "move", fixed_delay="10ms"))
+    scheduler.start()
+    assert ran_again.wait(PATIENCE)

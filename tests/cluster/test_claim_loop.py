@@ -381,3 +381,21 @@ def test_a_forked_child_goes_on_when_its_parent_has_closed_the_database(make_nod
     result = run_python(FORK, database)
     assert result.returncode == 0 and "on hold" not in result.stderr, result.stderr
     assert [task.definition.id for task in make_node(start=False)[1].tasks()] == ["from the child", "tick"]
+
+
+@on_sqlite
+def test_a_delay_is_not_cut_short_when_the_database_is_slow_to_tell_its_time(make_node, monkeypatch):
+    starts = []
+    scheduler, manager = make_node(start=False, handlers={"note": lambda: starts.append(time.monotonic())})
+    now, slow = manager._database.now, [0.3, 0.3]
+
+    def late_reply(connection, lease=None):
+        answer = now(connection, lease)
+        time.sleep(slow.pop() if slow and lease else 0)
+        return answer
+
+    monkeypatch.setattr(manager._database, "now", late_reply)
+    manager.save(TaskDefinition("job", "note", fixed_delay="400ms"))
+    scheduler.start()
+    wait_until(lambda: len(starts) > 1)
+    assert starts[1] - starts[0] > 0.398  # SQLite's clock counts milliseconds

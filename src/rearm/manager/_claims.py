@@ -59,6 +59,7 @@ class Claim(NamedTuple):
     definition: str
     plan: Plan
     occurrence: Occurrence
+    highest_offset: int
 
 
 def first_due(
@@ -112,7 +113,9 @@ class Turn:
         self._dialect, self._connection = database.dialect, connection
         self._node, self._lease, self._handlers = node, lease, handlers
         self.began, self.now = began, now
-        self.offset = self.now - database.time.elapsed()  # from elapsed time to the database's
+        self.offset = self.now - database.time.elapsed()  # from elapsed time to the database's, at the least
+        self._highest_offset = now - began
+        self.edited = False  # a completed run's task had been changed, and may now be due in any pool
         self.timeouts_noted = 0
         self.backlogged: set[str] = set()  # pools that had at least as much due as there was room for
         self.claims: list[Claim] = []
@@ -151,6 +154,7 @@ class Turn:
                 continue
             agenda = Agenda.of(row)
             plan = run.claim.plan if row.definition == run.claim.definition else None
+            self.edited |= plan is None
             self._release(row, agenda, plan, run.ended + run.offset, run.retry_in, run.cut_short())
             self.completed.append(run)
             if run.was_lost():
@@ -209,7 +213,9 @@ class Turn:
                 continue
             if agenda.claim is not None:
                 self._log(id, agenda.claim, plan, Outcome.RUNNING, False)
-                self.claims.append(Claim(id, agenda.token, row.handler, pool, definition, plan, agenda.claim))
+                self.claims.append(
+                    Claim(id, agenda.token, row.handler, pool, definition, plan, agenda.claim, self._highest_offset)
+                )
         if len(rows) == values["most"]:
             self.backlogged.add(pool)
 

@@ -21,6 +21,7 @@ from rearm.manager._dialects import DIALECTS, PATIENCE, Dialect
 from rearm.manager._errors import DatabaseUnavailableError
 from rearm.manager._schema import STEPS, check_version, migrate, schema, stored_version
 
+_SLOW_ANSWER = 50_000
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 
 
@@ -85,7 +86,10 @@ class Database:
     def claiming(self, lease: int) -> Iterator[tuple[sa.Connection, int, int]]:
         """A claim loop's transaction, with the elapsed time just before it read the database's time, and that time."""
         with self.write() as connection, self.dialect.claiming(connection, lease):
-            yield connection, self.time.elapsed(), self.now(connection, lease)
+            asked, now = self.time.elapsed(), self.now(connection, lease)
+            if self.time.elapsed() - asked > _SLOW_ANSWER:  # the runs' times would be as uncertain as that
+                asked, now = self.time.elapsed(), self.now(connection, lease)
+            yield connection, asked, now
 
     def now(self, connection: sa.Connection, lease: int | None = None) -> int:
         """The time that all nodes share. Asking also notices that a newer release has migrated the tables."""
@@ -213,6 +217,7 @@ def _open(database: str | sa.URL, *, ping: bool = True) -> tuple[sa.Engine, Dial
             isolation_level=dialect.isolation,
             connect_args={key: value for key, value in dialect.connect_args(url).items() if key not in url.query},
             pool_pre_ping=ping and backend != "sqlite",
+            pool_reset_on_return=None,  # a connection ends its own transaction; a second rollback could only fail
             pool_timeout=PATIENCE,
             hide_parameters=True,
             **pool,

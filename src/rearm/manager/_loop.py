@@ -251,5 +251,6 @@ class ClaimLoop:
         self._tried_at = now
         # While every pool that the work touched has a backlog, a look would find nothing new.
         touched = {*due, *(run.claim.pool for turn in turns for run in turn.completed)}
-        if turns and not inline and (reap or not touched or not touched <= turns[0].backlogged):
+        anywhere = reap or not touched or any(turn.edited for turn in turns)
+        if turns and not inline and (anywhere or not touched <= turns[0].backlogged):
             self._look()

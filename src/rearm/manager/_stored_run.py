@@ -53,6 +53,9 @@ class StoredRun(Attempt):
     def group(self) -> str:
         return self.claim.handler
 
+    def wind_up(self) -> None:
+        self.offset = self.claim.highest_offset  # delays count from its end, which must therefore not be put early
+
     def report(self) -> None:
         if self.error is not None:
             self.record()  # formatting an error is user code, so it is not left to the claim loop
