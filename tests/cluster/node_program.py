@@ -50,7 +50,8 @@ class Commands:
         if skew:
             from freezegun import freeze_time
 
-            freeze_time(datetime.now(UTC) + timedelta(seconds=skew), tick=True).start()
+            # freezegun's monotonic clock is as large as the epoch's, too much for psycopg 3.2's connect deadline.
+            freeze_time(datetime.now(UTC) + timedelta(seconds=skew), tick=True, ignore=["psycopg"]).start()
         return datetime.now(UTC).timestamp()
 
     def manage(self, url, options):
