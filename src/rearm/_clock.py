@@ -45,16 +45,16 @@ class TimeSource:
     inline = False  # True when a test moves time and runs the work itself, with no threads
 
     def __init__(self) -> None:
-        self.offset = self._measure()
+        self._adopt(self._measure())
 
     def elapsed(self) -> int:
         return _monotonic_ns() // 1_000
 
     def now(self) -> int:
         """The wall time. The quick clock is believed while it agrees with the offset."""
-        wall = time.time_ns() // 1_000
-        if -_SMALLEST_STEP <= wall - _monotonic_ns() // 1_000 - self.offset <= _SMALLEST_STEP:
-            return wall
+        wall = time.time_ns()
+        if self._low <= wall - _monotonic_ns() <= self._high:
+            return wall // 1_000
         return self.resync()
 
     def resync(self) -> int:
@@ -63,7 +63,7 @@ class TimeSource:
         if abs(wall - _monotonic_ns() // 1_000 - self.offset) > _SMALLEST_STEP:
             offset = self._measure()  # or were we only preempted between the two readings?
             if abs(offset - self.offset) > _SMALLEST_STEP:
-                self.offset = offset
+                self._adopt(offset)
         return wall
 
     def sleep(self, micros: int, interrupted: Event) -> None:
@@ -76,6 +76,10 @@ class TimeSource:
     def complete(self, coroutine: Coroutine[Any, Any, None], context: Context) -> None:
         """Run a coroutine to its end. Only an inline source is asked to."""
         raise NotImplementedError
+
+    def _adopt(self, offset: int) -> None:
+        self.offset = offset
+        self._low, self._high = 1_000 * (offset - _SMALLEST_STEP), 1_000 * (offset + _SMALLEST_STEP)  # nanoseconds
 
     def _measure(self) -> int:
         return max(to_micros(datetime.now(UTC)) - self.elapsed() for _ in range(5)) - 1

@@ -34,13 +34,14 @@ def parse_instant(value: object, field: str) -> int:
     if not isinstance(value, datetime):
         raise InvalidInputError(f"{field} must be an aware datetime, not {show(value)}", field)
     try:
-        micros = to_micros(value)
+        since = value - _EPOCH
     except TypeError:
         raise InvalidInputError(
             f"{field} {value.isoformat()} is naive: give it a time zone, as in datetime.now(UTC) or "
             "value.replace(tzinfo=ZoneInfo('Europe/Berlin'))",
             field,
         ) from None
+    micros = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds  # `to_micros`, spared the call
     if not _EARLIEST <= micros <= _LATEST:
         raise InvalidInputError(f"{field} {value.isoformat()} is outside the years 1 to 9999 in UTC", field)
     return micros

@@ -1,7 +1,9 @@
 """Starting and stopping a scheduler on real threads."""
 
 import asyncio
+import heapq
 import signal
+import sys
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -195,24 +197,21 @@ def test_shutdown_does_not_wait_for_its_own_caller(make_scheduler, caller):
     assert scheduler.shutdown()
 
 
-def test_a_signal_handler_can_shut_down_in_the_middle_of_an_edit(make_scheduler, records):
-    class Body:
-        """Its name is read halfway through `schedule`."""
-
-        def __call__(self):
-            pass
-
-        def __getattr__(self, name):
-            if name == "__qualname__":
-                signal.raise_signal(signal.SIGINT)
-            raise AttributeError(name)
+@pytest.mark.parametrize("step", [next, heapq.heappush], ids=["naming", "arming"])
+def test_a_signal_handler_can_shut_down_in_the_middle_of_an_edit(make_scheduler, records, step):
+    def signal_at_the_step(frame, event, function):
+        if event == "c_call" and function is step and scheduler._engine.lock._is_owned():
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, lambda *_: scheduler.shutdown(timeout=1))
     try:
         with make_scheduler() as scheduler:
-            handle = scheduler.schedule(Body(), "1h")
+            sys.setprofile(signal_at_the_step)
+            handle = scheduler.schedule(noop, "1h")
             wait_until(handle.done)
     finally:
+        sys.setprofile(None)
         signal.signal(signal.SIGINT, previous)
     assert handle.cancelled() and records == []
 

@@ -206,6 +206,28 @@ def test_an_idle_timer_wakes_at_most_once_a_second(make_scheduler, monkeypatch):
         assert wakes[1] - wakes[0] > 0.99
 
 
+@pytest.mark.parametrize("when", [lambda: "20ms", lambda: datetime.now(UTC)], ids=["duration", "instant"])
+def test_a_sooner_task_wakes_the_timer(make_scheduler, monkeypatch, when):
+    monkeypatch.setattr("rearm._engine.timer._TICK", 3600 * 10**6)  # so that nothing else would
+    with make_scheduler() as scheduler:
+        timer, far = scheduler._engine.timer, scheduler.schedule(noop, datetime.now(UTC) + timedelta(hours=1))
+        wait_until(lambda: timer._wake_at > 0)
+        assert scheduler.schedule(lambda: "ran", when()).result(PATIENCE) == "ran"
+        wait_until(lambda: timer._wake_at > 0)
+        far.reschedule(when())
+        wait_until(far.done)
+
+
+def test_a_step_there_and_back_is_noticed_at_the_next_call(make_scheduler):
+    scheduler = make_scheduler()  # not started, so no timer is there to notice
+    handle = scheduler.schedule(noop, "1h")
+    due = handle.next_run_time
+    with freeze_time(START):
+        scheduler.schedule(noop, "1h")
+    scheduler.schedule(noop, "1h")
+    assert abs(handle.next_run_time - due) < timedelta(seconds=1)
+
+
 def test_a_real_step_of_the_wall_clock_moves_only_what_follows_it(make_scheduler, records):
     with freeze_time(at(1), tick=True) as frozen, make_scheduler() as scheduler:
         scheduler.schedule(noop, CronTrigger("0 0 * * * *"), name="cron")

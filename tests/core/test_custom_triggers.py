@@ -74,6 +74,17 @@ def test_the_history_starts_again_after_a_reschedule(scheduler, clock):
     ]
 
 
+def test_a_new_trigger_has_no_history_when_it_is_asked_again(scheduler, clock):
+    contexts = []
+    handle = scheduler.schedule(noop, every_ten)
+    clock.advance(15)
+    handle.reschedule(lambda ctx: contexts.append(ctx) or every_ten(ctx))
+    handle.pause()
+    clock.advance(20)
+    handle.resume()
+    assert [(ctx.after, ctx.last_scheduled) for ctx in contexts] == [(at(15), None), (at(35), None)]
+
+
 def test_an_extra_run_is_not_part_of_the_history(scheduler, clock):
     contexts = []
     handle = scheduler.schedule(noop, lambda ctx: contexts.append(ctx) or every_ten(ctx))

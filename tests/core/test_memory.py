@@ -67,6 +67,13 @@ def test_cancelled_tasks_do_not_pile_up(scheduler):
     assert alive(references) < 100
 
 
+def test_cancelling_a_crowd_empties_the_heap(scheduler):
+    handles = [scheduler.schedule(noop, "1d") for _ in range(5000)]
+    for handle in handles:
+        handle.cancel()
+    assert len(scheduler._engine.timer._on_elapsed) < 200
+
+
 @pytest.mark.parametrize("ending", ["finished", "cancelled"])
 def test_a_registered_object_is_let_go_with_its_tasks(scheduler, clock, ending):
     (handle,) = scheduler.register(target := Payload())

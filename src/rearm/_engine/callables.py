@@ -20,11 +20,15 @@ _COROUTINE = 0x80  # code flags, as in `inspect`, which is slow to import
 _GENERATOR = 0x20 | 0x200
 
 
-def check_body(fn: object) -> None:
+def check_body(fn: object) -> str:
+    """Give its label, if it can be a task's body."""
+    if type(fn) is FunctionType and not fn.__code__.co_flags & _GENERATOR:  # the usual case
+        return f"{fn.__module__}.{fn.__qualname__}"
     if not callable(fn):
         raise InvalidCallError(f"the body {show(fn)} is not callable: pass the function, not its result", "fn")
     if _flags(fn) & _GENERATOR:
         raise InvalidCallError(f"the body {label(fn)} is a generator function: calling it would run nothing", "fn")
+    return label(fn)
 
 
 def check_callback(fn: object, field: str) -> None:
@@ -45,8 +49,6 @@ def bind(fn: Callable[..., object], args: object, kwargs: object) -> Body:
 
 def label(fn: Any) -> str:
     """`module.qualname`, of the function or else of the callable object's class."""
-    if type(fn) is FunctionType:
-        return f"{fn.__module__}.{fn.__qualname__}"
     while isinstance(fn, partial):
         fn = fn.func
     if not hasattr(fn, "__qualname__"):

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
-from rearm._engine.callables import Body, bind, check_body, label
+from rearm._engine.callables import Body, bind, check_body
 from rearm._engine.core import RUNNING, Engine, Later, run_later
 from rearm._engine.options import Policy, check_name, refuse_unknown
 from rearm._engine.task import Task
@@ -22,10 +22,10 @@ _PLAIN_OPTIONS = frozenset({"misfire", "misfire_grace", "timeout", "retry"})
 class Draft:
     """A task whose input has been checked, and which has yet to be added."""
 
-    __slots__ = ("name", "replace", "body", "policy", "rule")
+    __slots__ = ("name", "label", "replace", "body", "policy", "rule")
 
     def __init__(self, registry: Registry, fn: Callable[..., object], rule: Rule, options: dict[str, Any]) -> None:
-        check_body(fn)
+        self.label = check_body(fn)
         refuse_unknown(options)
         options = dict(options)
         self.body = bind(fn, options.pop("args", ()), options.pop("kwargs", None))
@@ -69,8 +69,7 @@ class Registry:
         """Most tasks have nothing to bind, name or send away, and are added a fifth quicker without a draft."""
         engine = self._engine
         if _PLAIN_OPTIONS.issuperset(options):
-            check_body(fn)
-            body, policy = fn, self.policy(options)
+            body, label, policy = fn, check_body(fn), self.policy(options)
             if policy.pool.pickles:
                 check_picklable(fn, "default")
         else:
@@ -80,11 +79,11 @@ class Registry:
                 if draft.replace:
                     self.on_replace(task)
                 return task
-            body, policy = draft.body, draft.policy
+            body, label, policy = draft.body, draft.label, draft.policy
         now = engine.time.now()
         slot = rule._first(now, engine.zone, False)
         with engine.lock:
-            return self._insert(None, body, policy, rule, slot, now)
+            return self._insert(None, label, body, policy, rule, slot, now)
 
     def add_all(self, drafts: Sequence[Draft]) -> list[Task]:
         """Add or replace all of them, or raise and change nothing."""
@@ -106,7 +105,7 @@ class Registry:
                 if any(a[0] is not b[0] or a[1] is not b[1] for a, b in zip(seen, self._holders(drafts), strict=True)):
                     continue
                 tasks = [
-                    self._insert(draft.name, draft.body, draft.policy, draft.rule, slot, now)
+                    self._insert(draft.name, draft.label, draft.body, draft.policy, draft.rule, slot, now)
                     if old is None
                     else draft.apply_to(old, keep, slot, now, later)
                     for draft, (old, _, _), keep, slot in zip(drafts, seen, kept, slots, strict=True)
@@ -131,15 +130,17 @@ class Registry:
             holders.append((None, None, None) if old is None else (old, old.rule, old.body))
         return holders
 
-    def _insert(self, name: str | None, body: Body, policy: Policy, rule: Rule, slot: int | None, now: int) -> Task:
+    def _insert(
+        self, name: str | None, label: str, body: Body, policy: Policy, rule: Rule, slot: int | None, now: int
+    ) -> Task:
         engine, named = self._engine, name is not None
         if engine.phase != RUNNING:
             engine.require_open()
             self._watch()
         while name is None or name in engine.tasks:
-            name = f"{label(body)}#{next(self._serials)}"
+            name = f"{label}#{next(self._serials)}"
         task = engine.tasks[name] = Task(engine, name, named, body, policy, rule)
-        task.plan(slot, now, False, [])  # a new task owes nobody a call
+        task.begin(slot, now)
         return task
 
 

@@ -10,6 +10,7 @@
 
 What a task owes is in four fields: `_due` (the next slot), `_question` (the trigger has yet to give one), `_retry` and
 `_extra` (run_now). A transition changes those and calls `_arm`, which puts the task where they say that it belongs.
+Two common cases know where that is, and go straight to the timer: a new task, and one that is only waiting for a slot.
 A task is in one place at a time, and nowhere while it runs: that is why it cannot overlap itself.
 """
 
@@ -108,19 +109,26 @@ class Task(ScheduledFuture):
         for callback in callbacks:
             later.append(partial(call_safely, "done callback", callback, self))
 
-    def _accept(self, slot: int | None, now: int) -> None:
-        """Make `slot` the next one."""
-        if slot is not None:
-            self.excused = now - slot if slot < now and self.rule._once else 0
-            self._on_wall = on_wall = self.rule._on_wall(slot)
-            if not on_wall:
-                slot -= self._engine.time.offset
-        self._due = slot
+    def _accept(self, slot: int, now: int) -> int:
+        """Make `slot` the next one, and give `_due`."""
+        rule = self.rule
+        self.excused = now - slot if rule._once and slot < now else 0
+        self._on_wall = on_wall = slot == rule._start or rule._on_wall
+        self._due = due = slot if on_wall else slot - self._engine.time.offset
+        return due
+
+    def begin(self, slot: int | None, now: int) -> None:
+        """`plan`, for a new task."""
+        engine = self._engine
+        if slot is None or engine.phase != RUNNING or self._name in engine.leaving:
+            return self.plan(slot, now, False, [])  # a new task owes nobody a call
+        engine.timer.add(self, self._accept(slot, now), self._on_wall)
 
     def plan(self, slot: int | None, now: int, edited: bool, later: Later) -> None:
         """Start on a trigger whose first answer was `slot`. A start or a run's end that is yet to come asks again."""
-        self._accept(slot, now)
-        self._question = self._last = None
+        self._due = self._question = self._last = None
+        if slot is not None:
+            self._accept(slot, now)
         if self._retry is not None:
             self._drop_retry(later)
         if self._run is not None:
@@ -254,8 +262,9 @@ class Task(ScheduledFuture):
             if answer is None:
                 question.failed()
             else:
-                self._question = None
-                self._accept(answer[0], now)
+                self._due = self._question = None
+                if answer[0] is not None:
+                    self._accept(answer[0], now)
                 if answer[1] is not None:
                     later.append(partial(self.publish_missed, answer[1]))
             if self._engine.phase == CLOSED:
@@ -292,24 +301,29 @@ class Task(ScheduledFuture):
             self._cancelled, self._due, self._question = True, None, None
             if self._retry is not None:
                 self._drop_retry(later, manual_too=True)
-            self._arm(later)
+            if run is None:
+                self._withdraw()
+                self._end(later)
         if later:
             run_later(later)
         return True
 
     def reschedule(self, when: When) -> None:
         engine, rule = self._engine, rule_for(when)
-        later: Later = []
         if self.policy.lock is not None:
             rule = rule._locked()
         now = engine.time.now()
         slot = rule._first(now, engine.zone, True)
         with engine.lock:
+            old = self.rule  # noqa: F841 (freed after the lock is)
+            if self.ticket > 0 and self._retry is None and self._extra is None and slot is not None:  # only waiting
+                self.rule, self._question, self._last = rule, None, None
+                engine.timer.remove(self)
+                return engine.timer.add(self, self._accept(slot, now), self._on_wall)
             self._require_live()
-            old, self.rule = self.rule, rule  # noqa: F841 (freed after the lock is)
+            self.rule, later = rule, Later()
             self.plan(slot, now, True, later)
-        if later:
-            run_later(later)
+        run_later(later)
 
     def update(self, body: Body, policy: Policy, later: Later) -> None:
         """Use these from the next attempt on."""

@@ -13,6 +13,7 @@ from rearm._durations import SECOND
 _TICK = SECOND  # the longest sleep, and so the longest that a step of the wall clock goes unnoticed
 _AWAKE = -(1 << 62)
 _SERIAL_BITS = 56
+_SLACK = 32  # so few void entries are not worth a sweep
 
 
 class Timed(Protocol):
@@ -26,8 +27,8 @@ class Timer:
     """The engine's lock guards all of it, and callers hold that lock.
 
     A heap entry is a ticket: one integer, with the due time above a serial number. That compares several times quicker
-    than a tuple, and holds on to nothing. Removing an item only voids its ticket; the heaps are rebuilt when half of
-    their entries are void.
+    than a tuple, and holds on to nothing. Removing an item only voids its ticket; a sweep now and then rebuilds the
+    heaps if over half of their entries are void.
     """
 
     def __init__(self, time: TimeSource, lock: threading.RLock) -> None:
@@ -41,6 +42,7 @@ class Timer:
         self._on_wall: list[int] = []
         self._on_elapsed: list[int] = []
         self._live: dict[int, Timed] = {}
+        self._until_sweep = _SLACK  # removals
         self._stopped = False
         self._wake_at = _AWAKE  # the elapsed time until which the thread sleeps
         self._bell = threading.Lock()  # released to wake it
@@ -67,10 +69,16 @@ class Timer:
             self._ring()
 
     def remove(self, item: Timed) -> None:
-        live = self._live
-        live.pop(item.ticket, None)  # after a fork, a ticket may be the parent's
+        self._live.pop(item.ticket, None)  # after a fork, a ticket may be the parent's
         item.ticket = 0
-        if len(self._on_wall) + len(self._on_elapsed) > 2 * len(live) + 32:
+        self._until_sweep = left = self._until_sweep - 1
+        if left <= 0:
+            self._sweep()
+
+    def _sweep(self) -> None:
+        live = self._live
+        self._until_sweep = len(live) // 2 + _SLACK
+        if len(self._on_wall) + len(self._on_elapsed) > 2 * len(live) + _SLACK:
             for heap in self._on_wall, self._on_elapsed:
                 heap[:] = filter(live.__contains__, heap)
                 heapify(heap)

@@ -48,6 +48,8 @@ class Rule(Trigger):
     _once = False  # it has a single slot
     _calendar = True  # it has slots of its own, which can pass while the task runs
     _paced = False  # its slots are measured from the last run, in elapsed time
+    _on_wall = True  # its slots follow the wall clock, not elapsed time; one at `_start` always does
+    _start: int | None = None
     _end: int | None = None
 
     @abstractmethod
@@ -64,10 +66,6 @@ class Rule(Trigger):
     def _after_gap(self, slot: int, after: int, now: int, last: Last | None, zone: tzinfo | None) -> int | None:
         """The slot that follows `after`, when `slot` was pending and is not going to run."""
         return self._next(after, now, (slot, after, after), zone)
-
-    def _on_wall(self, slot: int) -> bool:
-        """Whether `slot` follows the wall clock, not elapsed time."""
-        return True
 
     def _shown_in(self, zone: tzinfo | None) -> tzinfo | None:
         """The zone in which slots are handed out, or None for UTC."""
@@ -148,8 +146,6 @@ class Bounded(Rule):
     """A rule with `start_at` and `end_at`, both inclusive."""
 
     __slots__ = ("_start", "_end")
-
-    _start: int | None
 
     @property
     def start_at(self) -> datetime | None:

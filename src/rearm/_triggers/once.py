@@ -41,11 +41,10 @@ class At(Once):
 class After(Once):
     __slots__ = ()
 
+    _on_wall = False
+
     def _first(self, now: int, zone: tzinfo | None, edited: bool) -> int | None:
         return now + self._micros
-
-    def _on_wall(self, slot: int) -> bool:
-        return False
 
     def __repr__(self) -> str:
         return f"<once after {format_duration(self._micros)}>"

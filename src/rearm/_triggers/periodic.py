@@ -15,6 +15,7 @@ class Periodic(Bounded):
     __slots__ = ("_period", "_initial")
 
     _paced = True
+    _on_wall = False
     _period_name: str
 
     def _set(
@@ -48,9 +49,6 @@ class Periodic(Bounded):
 
     def _bounded(self, slot: int) -> int | None:
         return slot if self._end is None or slot <= self._end else None
-
-    def _on_wall(self, slot: int) -> bool:
-        return slot == self._start
 
     def _key(self) -> object:
         return self._period, self._initial, self._start, self._end
