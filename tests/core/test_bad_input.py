@@ -121,3 +121,9 @@ def test_every_exported_error_is_a_scheduler_error():
     kinds = [kind for kind in exported if isinstance(kind, type) and issubclass(kind, BaseException)]
     assert len(kinds) > 1
     assert all(issubclass(kind, SchedulerError) for kind in kinds)
+
+
+def test_an_option_is_checked_even_if_it_equals_the_last_tasks(scheduler, refused):
+    scheduler.schedule(noop, 5, timeout=1)
+    with refused("timeout True"):
+        scheduler.schedule(noop, 5, timeout=True)

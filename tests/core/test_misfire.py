@@ -136,3 +136,13 @@ def test_a_policy_may_be_spelt_loosely(scheduler, clock, probe, spelling):
     clock.stall(10)
     clock.advance(0)
     assert body.slots == [0, 5, 10]
+
+
+def test_a_task_does_not_take_the_policy_of_the_one_before(scheduler, clock, probe):
+    options = [{"misfire": "catch_up"}, {"misfire": "catch_up"}, {}, {"misfire": "catch_up"}]
+    bodies = [probe() for _ in options]
+    for body, chosen in zip(bodies, options, strict=True):
+        scheduler.schedule_at_fixed_rate(body, 10, **chosen)
+    clock.stall(25)
+    clock.advance(0)
+    assert [len(body.starts) for body in bodies] == [3, 3, 1, 3]

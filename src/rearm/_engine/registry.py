@@ -56,6 +56,7 @@ class Registry:
         self._serials = count(1)
         self.on_replace: Callable[[Task], object] = lambda task: None
         self._shared_policy = lru_cache(maxsize=256, typed=True)(partial(Policy, engine.pools))
+        self._usual: tuple[dict[str, Any], Policy] = {}, self.policy({})  # the latest plain options that were all text
 
     def policy(self, options: dict[str, Any]) -> Policy:
         if "retry" not in options:  # equal retries may still name different classes
@@ -67,9 +68,13 @@ class Registry:
 
     def add(self, fn: Callable[..., object], rule: Rule, options: Any) -> Task:
         """Most tasks have nothing to bind, name or send away, and are added a fifth quicker without a draft."""
-        engine = self._engine
-        if _PLAIN_OPTIONS.issuperset(options):
-            body, label, policy = fn, check_body(fn), self.policy(options)
+        engine, (usual, policy) = self._engine, self._usual
+        if (same := options == usual) or _PLAIN_OPTIONS.issuperset(options):
+            body, label = fn, check_body(fn)
+            if not same:
+                policy = self.policy(options)
+                if all(isinstance(value, str) for value in options.values()):  # True equals 1, and is no duration
+                    self._usual = options, policy
             if policy.pool.pickles:
                 check_picklable(fn, "default")
         else:
