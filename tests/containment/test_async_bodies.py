@@ -164,7 +164,8 @@ def test_coroutines_count_against_their_pool_and_hold_no_thread(make_scheduler):
             await gate.wait()
 
         async with scheduler:
-            handles = [scheduler.schedule(body, 0, pool="io") for _ in range(60)]
+            with scheduler._engine.lock:  # queued together: a run that comes while the worker is busy gets a new thread
+                handles = [scheduler.schedule(body, 0, pool="io") for _ in range(60)]
             await asyncio.to_thread(
                 wait_until, lambda: (len(inside), scheduler.health().pools["io"].queued) == (50, 10)
             )
