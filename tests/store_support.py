@@ -8,7 +8,7 @@ from support import since_start
 
 from rearm import current_run
 from rearm.manager import TaskDefinition, TaskManager
-from rearm.manager._db.dialects import direct
+from rearm.manager._db.dialects.pipeline import Pipeline
 
 KINDS = ["sqlite", "postgres", "mysql"]
 
@@ -134,14 +134,14 @@ class Statements(list):
         def note(connection, cursor, statement, parameters, context, many):
             self.note(statement, parameters)
 
-        def send(cursor, statement, parameters):
+        def send(connection, statement, parameters, **options):
             self.note(statement, parameters)
-            return self._send(cursor, statement, parameters)
+            self._send(connection, statement, parameters, **options)
 
-        self._listener, self._send, direct._rows = note, direct._rows, send
+        self._listener, self._send, Pipeline.send = note, Pipeline.send, send
         sa.event.listen(sa.Engine, "before_cursor_execute", self._listener)
         return self
 
     def __exit__(self, *_):
-        direct._rows = self._send
+        Pipeline.send = self._send
         sa.event.remove(sa.Engine, "before_cursor_execute", self._listener)

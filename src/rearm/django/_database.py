@@ -66,8 +66,7 @@ class DjangoDatabase(Database):
         connection = connection_for(self._alias)
         return connection.in_atomic_block or (connection.connection is not None and not connection.autocommit)
 
-    def read(self, *, keep_plans: bool = False) -> AbstractContextManager[sa.Connection]:  # type: ignore[override]
-        """The session is Django's, and so is the choice of how to end a read."""
+    def read(self) -> AbstractContextManager[sa.Connection]:  # type: ignore[override]
         self.prepare()
         return self.connect() if super().joined() is None else super().read()
 

@@ -14,7 +14,7 @@ from rearm.manager._alerts.sending import AlertSending
 from rearm.manager._alerts.tables import deliveries, raised, targets, troubles
 from rearm.manager._alerts.targets import Target
 from rearm.manager._alerts.troubles import TASK_EXISTS
-from rearm.manager._db.dialects.base import LARGEST_BATCH
+from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._monitoring.overdue import Waits, blame_locks
 from rearm.manager._node.node import Node
 from rearm.manager._node.upkeep import Chore

@@ -14,7 +14,7 @@ from rearm.manager._alerts.targets import Target
 from rearm.manager._alerts.troubles import LASTING, STILL_LASTS
 from rearm.manager._db.columns import AnyRow
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import chunks
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._monitoring.overdue import Waits
 from rearm.manager._monitoring.tasks import titles
 

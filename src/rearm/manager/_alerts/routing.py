@@ -15,7 +15,7 @@ from rearm.manager._alerts.targets import Route, Target
 from rearm.manager._alerts.troubles import STILL_LASTS
 from rearm.manager._db.columns import AnyRow, Query
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import Batch, chunks
+from rearm.manager._db.dialects.batch import Batch, chunks
 from rearm.manager._node import heartbeats
 
 MINUTE = 60 * SECOND

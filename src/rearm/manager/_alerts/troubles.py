@@ -13,7 +13,8 @@ from rearm.manager._alerts.messages import one_line
 from rearm.manager._alerts.tables import raised, troubles
 from rearm.manager._db.columns import Query, by_index
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import Batch, Dialect, Values, chunks
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import Batch, Values, chunks
 from rearm.manager._db.tables import queue, schedules
 from rearm.manager._queue.rows import UNLISTED
 
@@ -144,7 +145,7 @@ class Troubles:
         new = [values for key, values in kept.items() if key not in self._stored]
         changed = [values for key, values in kept.items() if self._stored.get(key, values) != values]
         batches = Batch("insert", troubles, new), Batch("update", troubles, changed, ("subject", "kind"))
-        self._database.dialect.write(self._connection, [batch for batch in batches if batch.rows])
+        self._database.dialect.write(self._connection, batches)
         if gone := [{"id": id, "of": kind} for id, kind in self._stored if (id, kind) not in kept]:
             is_one = troubles.c.subject == sa.bindparam("id"), troubles.c.kind == sa.bindparam("of")
             self._connection.execute(troubles.delete().where(*is_one), gone)

@@ -14,7 +14,7 @@ from rearm.manager._alerts.rules import LATE_AFTER
 from rearm.manager._alerts.tables import troubles
 from rearm.manager._alerts.troubles import SETTLING_TIME, TASK_EXISTS, Subject, Troubles, is_enabled, subjects
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import chunks
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._db.tables import nodes, queue, runs, schedules
 from rearm.manager._monitoring.calendar_ends import GuessedRun, guessed_runs
 from rearm.manager._monitoring.overdue import OverdueGroup, Waits, blame_locks

@@ -8,7 +8,7 @@ import math
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
 from time import sleep
@@ -21,7 +21,8 @@ import sqlalchemy as sa
 from rearm._errors import InvalidInputError
 from rearm._time.clocks import TimeSource
 from rearm._time.durations import SECOND
-from rearm.manager._db.dialects.base import Dialect, Timeouts, Values
+from rearm.manager._db.dialects.base import Dialect, Timeouts
+from rearm.manager._db.dialects.batch import Values
 from rearm.manager._db.engines import PATIENCE, dialect_named, in_memory, open_engine, parse_url, usual_timeouts
 from rearm.manager._db.migrations import runner
 from rearm.manager._db.sqlite_files import sqlite_files
@@ -67,7 +68,7 @@ class _Preparation:
 
 class Database:
     migrate_command = "rearm migrate URL"
-    _keeps_plans = False  # A node's chores share a connection with its claim loop.
+    _commits_reads = False
 
     def __init__(
         self, source: str | sa.URL | sa.Engine, time: TimeSource, *, lease: int = 30 * SECOND, migrate: bool = True
@@ -110,7 +111,7 @@ class Database:
         on a silent connection in time to renew their leases through a new one.
         """
         other = copy.copy(self)
-        other._keeps_plans = True
+        other._commits_reads = True  # On a caller's engine, psycopg would forget the polls' plans at each rollback.
         if self._disposable:
             usual, hurried = usual_timeouts(self.url), max(self._lease / 4 / SECOND, 0.75)
             connect = usual.connect if self._is_file else min(usual.connect, max(hurried, 2))
@@ -202,18 +203,14 @@ class Database:
             _JOINED.reset(token)
 
     @contextmanager
-    def read(self, *, keep_plans: bool = False) -> Iterator[sa.Connection]:
-        """With `keep_plans` it ends in a commit, as psycopg forgets its prepared statements at a rollback.
-
-        That is for frequent reads. Others are better off with a plan made for their own values.
-        """
+    def read(self) -> Iterator[sa.Connection]:
         self.prepare()
         if (joined := self.joined()) is not None:
             yield joined
             return
         with self.connect() as connection, self.joining(connection):
             yield connection
-            if keep_plans or self._keeps_plans:
+            if self._commits_reads:
                 connection.commit()
 
     @contextmanager
@@ -226,12 +223,14 @@ class Database:
         if (joined := self.joined()) is not None:
             self.dialect.begin_write(joined)
             yield joined
+            self.dialect.settle(joined)
             return
         silence = silence or self._longest_silence()
         with self._transaction(silence) as connection:
             if settings := self.dialect.settings(silence, claiming=False):
                 connection.execute(sa.select(*settings))
             yield connection
+            self.dialect.settle(connection)  # A write that waits for a lock must not have a commit behind it.
 
     @property
     def commits_single_rows(self) -> bool:
@@ -257,8 +256,11 @@ class Database:
         nested = connection.begin_nested()
         try:
             yield
+            self.dialect.settle(connection)
         except BaseException as error:
             try:
+                with suppress(sa.exc.DBAPIError):
+                    self.dialect.settle(connection)
                 nested.rollback()
             except sa.exc.DBAPIError:  # A deadlock or a full disk can undo more than the savepoint.
                 raise TransactionUndone("the database is unavailable: it rolled the transaction back") from error
@@ -338,7 +340,7 @@ class Database:
         reading = self._last_reading
         if reading is not None and (age := self.time.elapsed() - reading.asked) < _CLOCK_MEMORY:
             return self.time.database_time(reading.now + age)
-        with self.read(keep_plans=True) as connection:
+        with self.read() as connection:
             return self.now(connection)
 
     def serials(self, now: int, count: int = 1) -> int:

@@ -77,7 +77,7 @@ class Waiter:
 
     def look(self) -> int | None:
         """How long to sleep before the next look, or None once the job has succeeded."""
-        with self._database.read(keep_plans=True) as connection:
+        with self._database.read() as connection:
             rows = _rows(self._database, connection, self._id)
         if rows is not None:
             self._first_occurrence = _first_occurrence(rows)

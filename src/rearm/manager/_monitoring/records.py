@@ -12,7 +12,7 @@ from rearm._log import logger
 from rearm._run import Outcome, RunRecord
 from rearm._time.instants import optional_datetime, parse_zone, to_datetime
 from rearm.manager._db.columns import by_index
-from rearm.manager._db.dialects.base import chunks
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._db.tables import runs
 from rearm.manager._monitoring.run_times import id_range
 from rearm.manager._types import ShardProgress

@@ -16,7 +16,7 @@ from rearm._run import Outcome, RunRecord
 from rearm._time.instants import optional_datetime
 from rearm.manager._db.columns import by_index
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import chunks
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._db.lookups import could_be_stored
 from rearm.manager._db.tables import queue, runs, schedules
 from rearm.manager._definitions import Calendars, CheckedDefinition, load, load_options

@@ -220,7 +220,7 @@ class ClaimLoop:
         if self._woken:  # It is cleared first, so that a later edit is either seen below or sets it again.
             self._woken, self._paused_lines = False, {}
         database = self._database
-        with database.read(keep_plans=True) as connection:
+        with database.read() as connection:
             reading = database.reading(connection, claiming=True)
             offset = reading.now - self._time.elapsed()
             pool_limits = limits.read_limits(connection) if reading.limits_pools else {}

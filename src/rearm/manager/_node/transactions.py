@@ -16,7 +16,7 @@ from rearm._pools.threads import Call
 from rearm._run import Outcome
 from rearm._time.durations import SECOND
 from rearm.manager._db.database import Database, Deadlock
-from rearm.manager._db.dialects.base import LARGEST_BATCH
+from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.listener import WAKE_UP
 from rearm.manager._errors import DatabaseUnavailableError
 from rearm.manager._node.places import Lane, Places, rank
@@ -229,7 +229,7 @@ class Transactions:
     def watch(self) -> None:
         """Stop the runs that an operator has interrupted, or whose leases another node has ended."""
         if running := self.in_progress.running():
-            with self._database.read(keep_plans=True) as connection:
+            with self._database.read() as connection:
                 self._database.reading(connection, claiming=True)
                 standing = leases.read(connection, self._database.dialect, running)
             self.in_progress.lose(claim for claim in running if claim.run_id not in standing)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from rearm._pools.line import PRIORITY_STEP
 from rearm._time.durations import SECOND
 from rearm.manager._db.database import Reading
-from rearm.manager._db.dialects.base import LARGEST_BATCH
+from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.tables import runs
 from rearm.manager._node.places import Lane, Places
 from rearm.manager._node.runs_in_progress import RunsInProgress

@@ -12,8 +12,9 @@ from rearm._schedule.misfire import SKIP
 from rearm._time.durations import SECOND, format_duration
 from rearm.manager._alerts.rules import LATE_AFTER, LateSlot
 from rearm.manager._db.columns import Query
-from rearm.manager._db.dialects.base import LARGEST_BATCH, Dialect
-from rearm.manager._db.tables import queue
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import LARGEST_BATCH, Batch
+from rearm.manager._db.tables import queue, runs
 from rearm.manager._definitions import CheckedOptions, load_options
 from rearm.manager._errors import StoredDataError
 from rearm.manager._queue import keys, lines, records, shards
@@ -215,8 +216,8 @@ class Claiming:
         if unlogged := [claim for claim in self.claims if not claim.run_id]:
             if transaction.records:  # Slots that were passed over come before the run in the log.
                 transaction.flush()
-            entries = [records.new_record(transaction, each.row, each.options, each.params) for each in unlogged]
-            ids = transaction.dialect.insert_records(transaction.connection, entries)
+            entries = (records.new_record(transaction, each.row, each.options, each.params) for each in unlogged)
+            ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, entries))
             for claim, id in zip(unlogged, ids, strict=True):
                 claim.run_id = claim.row.run_id = id
             transaction.witness = ids[0]

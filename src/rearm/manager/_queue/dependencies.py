@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rearm._errors import InvalidInputError, show
 from rearm.manager._alerts.rules import Ended
 from rearm.manager._db.columns import AnyRow, Query, by_index
-from rearm.manager._db.dialects.base import Batch, chunks
+from rearm.manager._db.dialects.batch import Batch, chunks
 from rearm.manager._db.lookups import could_be_stored
 from rearm.manager._db.tables import dependencies, queue, runs
 from rearm.manager._definitions import CheckedOptions, load_options

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from rearm._errors import SchedulerError
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import chunks
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._db.listener import WAKE_UP
 from rearm.manager._db.lookups import could_be_stored
 from rearm.manager._db.tables import changes

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from rearm._errors import InvalidInputError
 from rearm.manager._db.columns import Query, by_index
-from rearm.manager._db.dialects.base import Dialect, chunks
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._db.lookups import could_be_stored
 from rearm.manager._db.tables import schedules
 from rearm.manager._errors import StoredDataError

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from rearm._errors import InvalidInputError
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import Batch, Values
+from rearm.manager._db.dialects.batch import Batch, Columns, Values
 from rearm.manager._db.lookups import folded
 from rearm.manager._db.tables import queue
 from rearm.manager._definitions import CheckedDefinition, CheckedOptions
@@ -35,7 +35,7 @@ from rearm.manager._queue.transaction import Transaction
 
 MOST_DEPENDENCIES = 1_000_000  # For one call: its jobs times the jobs that each waits for.
 
-_CHUNK = 5_000
+_CHUNK = 1_000  # PostgreSQL stores one while the next is being checked.
 _columns_of = attrgetter(*QUEUE_COLUMNS)
 
 
@@ -90,11 +90,15 @@ def values_of(row: QueueRow) -> Values:
     return dict(zip(QUEUE_COLUMNS, _columns_of(row), strict=True))
 
 
+def _set_values(row: QueueRow) -> Values:
+    return {name: value for name, value in zip(QUEUE_COLUMNS, _columns_of(row), strict=True) if value is not None}
+
+
 def insert(editor: Editor, row: QueueRow) -> bool:
     """Store a new job unless its id has a row. A node that hears the message can claim it without looking first."""
     database = editor.database
     message = f"{row.due}/{row.line}" if row.due <= row.ready_at + editor.horizon else None
-    values = {name: value for name, value in zip(QUEUE_COLUMNS, _columns_of(row), strict=True) if value is not None}
+    values = _set_values(row)
     if database.commits_single_rows:
         return database.insert_and_commit(values, message)
     with database.write() as connection, database.locking_newest_rows(connection):
@@ -145,34 +149,31 @@ def insert_many(
             if (len(ids) + len(chunk)) * len(parents) > MOST_DEPENDENCIES:
                 message = f"depends_on: the jobs times the jobs that each waits for exceed {MOST_DEPENDENCIES:,}"
                 raise InvalidInputError(message, "depends_on", "too_large")
-            serials = range(start := transaction.serial(len(chunk)), start + len(chunk))
-            rows: list[Values] = [
-                {"id": id, "task_id": id, "occurrence": serial, "params": params}
-                for params, serial, id in zip(chunk, serials, new_ids, strict=False)
-            ]
-            _add_what_differs(editor.database, rows, model, first)
-            shared = {
-                name: value for name, value in values_of(model).items() if value is not None and name not in rows[0]
-            }
-            transaction.dialect.write(transaction.connection, [Batch("insert", queue, rows, shared=shared)])
-            dependencies.add(transaction, [(row["id"], row["occurrence"]) for row in rows] if parents else [], parents)
-            ids += [row["id"] for row in rows]
+            its_ids, start = list(islice(new_ids, len(chunk))), transaction.serial(len(chunk))
+            serials = list(range(start, start + len(chunk)))
+            columns: Columns = {"id": its_ids, "task_id": its_ids, "occurrence": serials, "params": chunk}
+            columns |= _what_else_differs(editor.database, its_ids, chunk, model, first)
+            shared = {name: value for name, value in _set_values(model).items() if name not in columns}
+            transaction.dialect.write(transaction.connection, [Batch("insert", queue, columns=columns, shared=shared)])
+            dependencies.add(transaction, list(zip(its_ids, serials, strict=True)) if parents else [], parents)
+            ids += its_ids
     return ids
 
 
-def _add_what_differs(database: Database, rows: list[Values], model: QueueRow, first: CheckedDefinition) -> None:
+def _what_else_differs(
+    database: Database, ids: list[str], all_params: list[str], model: QueueRow, first: CheckedDefinition
+) -> Columns:
     """Most jobs of a batch differ only in their ids and parameters."""
     if first.key is None and first.jitter is None and model.search_text is None:
-        return
+        return {}
     assert first.at is not None
-    keys = set()
-    for values in rows:
-        row = QueueRow(values["id"], values["id"], state=IDLE)
-        describe(database, row, first.job(row.id, first.handler, first.at, values["params"]), model.ready_at)
+    keys, rows = set(), [QueueRow(id, id, state=IDLE) for id in ids]
+    for row, params in zip(rows, all_params, strict=True):
+        describe(database, row, first.job(row.id, first.handler, first.at, params), model.ready_at)
         if model.state == BLOCKED_BY_PARENTS:
             row.enter(BLOCKED_BY_PARENTS)
         elif row.key is not None and row.key in keys and first.jitter is None:  # No claim need ever meet it too early.
             row.enter(BLOCKED_BY_KEY)
         keys.add(row.key)
-        for name in "state", "scheduled_at", "due", "expires_at", "key", "key_place", "search_text":
-            values[name] = getattr(row, name)
+    names = "state", "scheduled_at", "due", "expires_at", "key", "key_place", "search_text"
+    return {name: [getattr(row, name) for row in rows] for name in names}

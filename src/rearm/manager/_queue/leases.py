@@ -13,7 +13,8 @@ from rearm._errors import RunLost
 from rearm._run import Outcome
 from rearm.manager._db.columns import AnyRow, Query, by_index
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import LARGEST_BATCH, Dialect, chunks
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import LARGEST_BATCH, chunks
 from rearm.manager._db.tables import queue, runs
 from rearm.manager._definitions import CheckedDefinition, CheckedOptions
 from rearm.manager._queue import lines, records

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter, itemgetter
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from rearm.manager._db.dialects.base import Batch
+from rearm.manager._db.dialects.batch import Batch, Columns
 from rearm.manager._queue.rows import QueueRow, ScheduleRow
 
 Row = TypeVar("Row", QueueRow, ScheduleRow)
 Stored = tuple[Any, ...]
-
-
-def _transposed(rows: Sequence[Stored]) -> Iterator[Stored]:
-    return zip(*rows, strict=True)
 
 
 class LockedRows(Generic[Row]):
@@ -70,20 +67,22 @@ class LockedRows(Generic[Row]):
         return changes + [(old, new) for id, new in after.items() if (old := before.get(id)) != new]
 
     def batches(self, changes: list[tuple[Stored | None, Stored | None]]) -> Iterator[Batch]:
-        table, columns = self._table, self._columns
-        if removed := [{"id": old[0]} for old, new in changes if old and not new]:
-            yield Batch("delete", table, removed)
-        if added := [dict(zip(columns, new, strict=True)) for old, new in changes if new and not old]:
-            yield Batch("insert", table, added)
+        table = self._table
+        if removed := [old[0] for old, new in changes if old and not new]:
+            yield Batch("delete", table, columns={"id": removed})
+        if added := [new for old, new in changes if new and not old]:
+            yield Batch("insert", table, columns=self._by_column(added))
         # Rows that enter one state change the same columns, and mostly to the same values.
-        alike: dict[object, list[tuple[Stored, Stored]]] = defaultdict(list)
-        state = columns.index("state") if "state" in columns else None
+        alike: dict[object, list[Stored]] = defaultdict(list)
+        state = self._columns.index("state") if "state" in self._columns else None
         for old, new in changes:
             if old and new:
-                alike[state and new[state]].append((old, new))
-        for updated in (alike[each] for each in sorted(alike, key=str)):
-            olds, news = zip(*updated, strict=True)
-            by_column: Iterator[tuple[Stored, Stored]] = zip(_transposed(olds), _transposed(news), strict=True)
-            written = [0, *(position for position, (old, new) in enumerate(by_column) if old != new)]
-            names, pick = [columns[position] for position in written], itemgetter(*written)
-            yield Batch("update", table, [dict(zip(names, pick(new), strict=True)) for new in news])
+                alike[state and new[state]] += old, new
+        for rows in (alike[each] for each in sorted(alike, key=str)):
+            before, after = self._by_column(rows[::2]), self._by_column(rows[1::2])
+            written = {name: column for name, column in after.items() if name == "id" or column != before[name]}
+            yield Batch("update", table, columns=written)
+
+    def _by_column(self, rows: Sequence[Stored]) -> Columns:
+        cells, width = list(chain.from_iterable(rows)), len(self._columns)
+        return {name: cells[position::width] for position, name in enumerate(self._columns)}

@@ -17,7 +17,7 @@ from rearm._log import logger
 from rearm._run import Progress
 from rearm._time.instants import to_datetime
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import Batch, Values
+from rearm.manager._db.dialects.batch import Batch, Values
 from rearm.manager._db.tables import outputs
 from rearm.manager._types import LogLine
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rearm._time.durations import DAY
 from rearm.manager._db.columns import Query, by_index
-from rearm.manager._db.dialects.base import LARGEST_BATCH
+from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.tables import changes, nodes, outputs, queue, runs, schedules
 from rearm.manager._queue import dependencies, lines
 from rearm.manager._queue.removal import vacate

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from rearm._run import Outcome, RunRecord
 from rearm._schedule.occurrence import Missed
 from rearm._time.instants import optional_datetime, to_datetime
-from rearm.manager._db.dialects.base import Values
+from rearm.manager._db.dialects.batch import Batch, Values
 from rearm.manager._db.tables import runs
 from rearm.manager._definitions import CheckedOptions, masked_text
 from rearm.manager._queue.rows import QueueRow
@@ -94,7 +94,7 @@ def log_missed(
 ) -> list[int]:
     """Log that the next attempt of each row is not going to start, and answer the records' ids."""
     records = [_missed(transaction, row, options, cause) for row in rows]
-    ids = transaction.dialect.insert_records(transaction.connection, records)
+    ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, records))
     for row, record, id in zip(rows, records, ids, strict=True):
         _announce_missed(transaction, row, options, record, id)
     return ids

@@ -6,7 +6,7 @@ from copy import copy
 
 import sqlalchemy as sa
 
-from rearm.manager._db.dialects.base import LARGEST_BATCH, chunks
+from rearm.manager._db.dialects.batch import LARGEST_BATCH, chunks
 from rearm.manager._db.tables import calendar_uses
 from rearm.manager._queue import dependencies
 from rearm.manager._queue.rows import FAILED, IN_PROGRESS, SHARD, SLOT, SPLIT, QueueRow, leaving_id, row_id

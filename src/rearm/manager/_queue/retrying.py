@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from rearm._errors import TaskNotFoundError
-from rearm.manager._db.dialects.base import LARGEST_BATCH
+from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.tables import queue, runs
 from rearm.manager._definitions import load_options
 from rearm.manager._errors import ConflictError

@@ -6,7 +6,6 @@ a lock. A node never does: it passes over the row, and comes back to it later.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -17,7 +16,8 @@ from rearm._run import RunRecord
 from rearm.manager._alerts.rules import Ended, LateSlot
 from rearm.manager._db.columns import AnyRow, Query, by_index
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import Batch, Dialect, Values, chunks
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import Batch, Values, Verb, chunks
 from rearm.manager._db.tables import queue, schedules
 from rearm.manager._definitions.saved_calendars import SavedCalendars
 from rearm.manager._queue.locked_rows import LockedRows
@@ -63,7 +63,7 @@ class Transaction:
         self.calendars = SavedCalendars(client.database)
         self.rows = LockedRows(queue, QueueRow, QUEUE_COLUMNS)
         self.schedules = LockedRows(schedules, ScheduleRow, SCHEDULE_COLUMNS)
-        self._others: dict[tuple[Any, sa.Table, tuple[str, ...]], list[Values]] = defaultdict(list)
+        self._others: dict[tuple[Verb, sa.Table], Batch] = {}
 
         # What `wake_ups.finish` has yet to see to.
         self.keys_to_pass: set[str] = set()
@@ -146,22 +146,25 @@ class Transaction:
     # Writing.
 
     def insert(self, table: sa.Table, values: Values) -> None:
-        self._others["insert", table, ()].append(values)
+        self._batch("insert", table).add(values)
 
     def update(self, table: sa.Table, values: Values) -> None:
-        self._others["update", table, ("id",)].append(values)
+        self._batch("update", table).add(values)
 
     def delete(self, table: sa.Table, keys: Values) -> None:
-        self._others["delete", table, tuple(keys)].append(keys)
+        self._batch("delete", table, tuple(keys)).add(keys)
+
+    def _batch(self, verb: Verb, table: sa.Table, keys: tuple[str, ...] = ("id",)) -> Batch:
+        if (verb, table) not in self._others:
+            self._others[verb, table] = Batch(verb, table, keys=keys)
+        return self._others[verb, table]
 
     def flush(self) -> None:
         changes = self.rows.changes()
         self._note_what_follows(changes)
         batches = [*self.rows.batches(changes), *self.schedules.batches(self.schedules.changes())]
-        batches += [Batch(verb, table, rows, keys) for (verb, table, keys), rows in self._others.items()]
-        self._others.clear()
-        if batches:
-            self.dialect.write(self.connection, batches)
+        others, self._others = self._others, {}
+        self.dialect.write(self.connection, [*batches, *others.values()])
 
     def _note_what_follows(self, changes: Iterable[tuple[Sequence[Any] | None, Sequence[Any] | None]]) -> None:
         """This is worked out from the rows themselves, so that no way of changing one can forget a wake-up."""

@@ -19,7 +19,7 @@ from rearm._time.instants import optional_datetime
 from rearm._triggers.binding import calendars_of
 from rearm._triggers.calendars import Calendar
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import Batch, chunks
+from rearm.manager._db.dialects.batch import Batch, chunks
 from rearm.manager._db.lookups import could_be_stored
 from rearm.manager._db.tables import calendar_uses, calendars, queue, schedules
 from rearm.manager._definitions import CheckedDefinition, dump, load

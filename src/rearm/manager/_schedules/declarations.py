@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from rearm._log import logger
 from rearm.manager._db.database import Database
-from rearm.manager._db.dialects.base import chunks
+from rearm.manager._db.dialects.batch import chunks
 from rearm.manager._db.lookups import require_storable
 from rearm.manager._db.migrations.format_1.declarations import as_first_declared
 from rearm.manager._db.tables import declarations, queue, schedules

@@ -10,7 +10,7 @@ from typing import Literal
 
 from rearm._errors import InvalidInputError
 from rearm._time.instants import to_datetime
-from rearm.manager._db.dialects.base import Batch
+from rearm.manager._db.dialects.batch import Batch
 from rearm.manager._db.lookups import require_storable
 from rearm.manager._db.tables import queue, schedules
 from rearm.manager._definitions import CheckedDefinition, load

@@ -3,37 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
-from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from functools import cache, lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from rearm.manager._db.columns import AnyRow, Query
+from rearm.manager._db.dialects.batch import Batch, Values, Verb, chunks
 from rearm.manager._db.migrations.step import NewIndex, Operation
 from rearm.manager._db.tables import queue, runs
 
-Values = dict[str, Any]
 QueryFor = Callable[[sa.ColumnElement[Any]], Query]
 
-LARGEST_BATCH = 500  # SQLite before 3.32 takes at most 999 variables in a statement.
-
 _LARGEST_UNION = 64
-
-
-class Batch(NamedTuple):
-    """Rows with the same columns. An update or a delete finds each by its `keys`; an insert skips those that exist."""
-
-    verb: Literal["insert", "update", "delete"]
-    table: sa.Table
-    rows: Sequence[Values]
-    keys: tuple[str, ...] = ("id",)
-    shared: Mapping[str, Any] = MappingProxyType({})  # More columns, which are the same in every row.
-
-    def whole_rows(self) -> Sequence[Values]:
-        return [{**self.shared, **row} for row in self.rows] if self.shared else self.rows
 
 
 class Timeouts(NamedTuple):
@@ -53,6 +38,7 @@ class Dialect(ABC):
     extra: str
     isolation = "READ COMMITTED"  # A locking read must see the newest row, and lock no gaps.
     clock: sa.ColumnElement[int]  # The database's time now, not at the start of the transaction, in UTC microseconds.
+    positional: sa.Dialect  # It writes statements whose values the driver takes in a tuple.
     has_row_locks = True
     locks_gaps = False  # In a caller's transaction, a locking search that finds nothing holds up others' inserts.
 
@@ -139,36 +125,34 @@ class Dialect(ABC):
     def insert_if_new(self, table: sa.Table) -> sa.Insert: ...
 
     def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
-        """No two of the batches may touch one row."""
-        for batch in batches:
-            if batch.verb == "insert":
-                connection.execute(self._inserting(batch.table), batch.whole_rows())
-            else:
-                self._change(connection, batch)
+        """No two of the batches may touch one row. The server may still be at it when this returns."""
+        for batch in filter(None, batches):
+            self._write(connection, batch)
 
-    @cache  # noqa: B019 (there is one dialect of each kind)
-    def _inserting(self, table: sa.Table) -> sa.Insert:
-        return self.insert_if_new(table)
+    def settle(self, connection: sa.Connection) -> None:  # noqa: B027
+        """Wait until the server has done what `write` has sent. Any other statement waits for that too."""
 
-    def _change(self, connection: sa.Connection, batch: Batch) -> None:
-        keys = batch.keys
-        renamed = [{f"key_{name}" if name in keys else name: row[name] for name in row} for row in batch.whole_rows()]
-        connection.execute(_by_keys(batch.verb, batch.table, keys), renamed)
+    def _write(self, connection: sa.Connection, batch: Batch) -> sa.CursorResult[Any]:
+        """SQLAlchemy writes the statement, and the driver gets the rows as they are, which halves their cost."""
+        columns = {name: repeat(value) for name, value in batch.shared.items()} | batch.columns
+        schema_name = connection.schema_for_object(batch.table)
+        sql, names = _for_each_row(self, batch.verb, batch.table, batch.keys, tuple(columns), schema_name)
+        return connection.exec_driver_sql(sql, list(zip(*(columns[name] for name in names), strict=False)))
 
-    def insert_records(self, connection: sa.Connection, records: Sequence[Values]) -> list[int]:
+    def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
         """Add to the run log, and answer the records' ids in their order."""
-        connection.execute(_INSERT_RUNS, records)
+        self._write(connection, batch)
         # Only SQLite is left to this. It has one writer at a time, so the ids follow each other.
         last: int = connection.execute(_LAST_RUN_ID).scalar_one()
-        return list(range(last - len(records) + 1, last + 1))
+        return list(range(last - len(batch) + 1, last + 1))
 
     def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
         """Insert into the queue, and answer the ids that had no row."""
-        self.write(connection, [batch])
+        self._write(connection, batch)
         # Row counts do not say which of two racing inserts won, but the occurrence's number does.
-        ours = {(row["id"], row["occurrence"]) for row in batch.rows}
-        found = [connection.execute(_OCCURRENCES, {"ids": [id for id, _ in some]}) for some in chunks(list(ours))]
-        return {row.id for rows in found for row in rows if (row.id, row.occurrence) in ours}
+        ours = dict(zip(batch.columns["id"], batch.columns["occurrence"], strict=True))
+        found = [connection.execute(_OCCURRENCES, {"ids": some}) for some in chunks(list(ours))]
+        return {row.id for rows in found for row in rows if ours[row.id] == row.occurrence}
 
     def insert_and_commit(self, connection: sa.Connection, row: Values, message: str | None) -> bool:
         """Insert one row into the queue unless its id has one, on a connection of ours that is in no transaction."""
@@ -200,20 +184,25 @@ class Dialect(ABC):
         return False
 
 
-def chunks(items: Sequence[Any], size: int = LARGEST_BATCH) -> Iterator[Sequence[Any]]:
-    for start in range(0, len(items), size):
-        yield items[start : start + size]
-
-
-_INSERT_RUNS = runs.insert()
 _LAST_RUN_ID = sa.select(sa.func.max(runs.c.id))
 _OCCURRENCES = sa.select(queue.c.id, queue.c.occurrence).where(queue.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
-@cache
-def _by_keys(verb: str, table: sa.Table, keys: tuple[str, ...]) -> sa.Update | sa.Delete:
-    statement = table.update() if verb == "update" else table.delete()
-    return statement.where(*(table.c[key] == sa.bindparam(f"key_{key}") for key in keys))
+@lru_cache(maxsize=256)
+def _for_each_row(
+    dialect: Dialect, verb: Verb, table: sa.Table, keys: tuple[str, ...], names: tuple[str, ...], schema: str | None
+) -> tuple[str, list[str]]:
+    """The text of a statement for one row, and the columns whose values it takes, in order."""
+    values: Values = {name: sa.bindparam(f"_{name}") for name in names}
+    statement: sa.Insert | sa.Update | sa.Delete
+    if verb == "insert":
+        statement = dialect.insert_if_new(table).values(values).inline()
+    else:
+        matches = [table.c[key] == values.pop(key) for key in keys]
+        statement = (table.update().values(values) if verb == "update" else table.delete()).where(*matches)
+    schemas: Values = {"schema_translate_map": {None: schema}, "render_schema_translate": True} if schema else {}
+    compiled: Any = statement.compile(dialect=dialect.positional, **schemas)
+    return str(compiled), [name.removeprefix("_") for name in compiled.positiontup]
 
 
 @cache

@@ -1,69 +1,80 @@
-"""Sending the most frequent statements straight through psycopg, on the connections that we have opened ourselves.
+"""Sending the most frequent statements straight down PostgreSQL's pipeline, on the connections that have one.
 
 SQLAlchemy still writes them, once. Its work for each call would double the cost of storing a job or claiming one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import psycopg
 
-CURSOR = "rearm_cursor"  # The key, in a connection's `info`, of a cursor that remembers the types that it has met.
+from rearm.manager._db.dialects.batch import Values
+
+PIPELINE = "rearm_pipeline"  # Its key in a connection's `info`. A caller's connection, or a pooler's, has none.
+
+_WITH_NUMBERED_PARAMETERS = psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
 
-def execute(connection: sa.Connection, statement: Any, values: dict[str, Any], *, commit: bool = False) -> list[Any]:
-    """The statement's rows, as plain tuples. With `commit` it is a transaction of its own, in one round trip."""
-    cursor = connection.info.get(CURSOR)
-    if cursor is None:
-        result = connection.execute(_recently_built(statement), values)
-        rows: list[Any] = list(result) if result.returns_rows else []
-        if commit:
-            connection.commit()
+def send(connection: sa.Connection, statement: Any, values: Values) -> None:
+    """Start a statement. Its error may come from whatever uses the connection next."""
+    if (pipeline := connection.info.get(PIPELINE)) is None:
+        connection.execute(statement, values)
+        return
+    if not connection.in_transaction():
+        connection.begin()
+    _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values))
+
+
+def settle(connection: sa.Connection) -> list[Any]:
+    """Wait for what has been sent, and answer the rows of the last statement."""
+    pipeline = connection.info.get(PIPELINE)
+    return [] if pipeline is None else _as_sqlalchemy_would(connection, pipeline.receive)
+
+
+def fetch_all(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
+    if PIPELINE not in connection.info:
+        return list(connection.execute(statement, values))
+    send(connection, statement, values)
+    return settle(connection)
+
+
+def fetch_and_commit(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
+    """The statement is a transaction of its own, in one round trip."""
+    if (pipeline := connection.info.get(PIPELINE)) is None:
+        rows = fetch_all(connection, statement, values)
+        connection.commit()
         return rows
-    sql, constants = _compiled(statement, connection.dialect)
+    _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values), alone=True)
+    return settle(connection)
+
+
+def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """Wrap the driver's errors, and give up a connection that is broken or was interrupted."""
     try:
-        if commit:
-            return _committed(cursor, sql, constants | values)
-        if not connection.in_transaction():
-            connection.begin()
-        return _rows(cursor, sql, constants | values)
+        return call(*args, **keywords)
     except connection.dialect.loaded_dbapi.Error as error:
-        dialect, broken = connection.dialect, cursor.connection.closed
-        if broken or commit:
+        dialect, broken = connection.dialect, connection.info[PIPELINE].closed
+        if broken:
             connection.invalidate()
         raise sa.exc.DBAPIError.instance(
-            sql, None, error, dialect.loaded_dbapi.Error, connection_invalidated=broken, dialect=dialect
+            None, None, error, dialect.loaded_dbapi.Error, connection_invalidated=broken, dialect=dialect
         ) from error
     except BaseException:
         connection.invalidate()
         raise
 
 
-def _committed(cursor: Any, sql: str, values: dict[str, Any]) -> list[Sequence[Any]]:
-    cursor.connection.autocommit = True
-    rows = _rows(cursor, sql, values)
-    cursor.connection.autocommit = False
-    return rows
+def _bound(statement: Any, values: Values) -> tuple[str, list[Any]]:
+    sql, constants = _compiled(statement)
+    return sql, [values.get(name, constant) for name, constant in constants]
 
 
-def _rows(cursor: Any, sql: str, values: dict[str, Any]) -> list[Sequence[Any]]:
-    cursor.execute(sql, values, prepare=True)
-    rows: list[Sequence[Any]] = cursor.fetchall() if cursor.pgresult.nfields else []
-    return rows
-
-
-def _built(statement: Any) -> Any:
-    """A statement may be given as a tuple that can build it."""
-    return statement.statement() if isinstance(statement, tuple) else statement  # type: ignore[attr-defined]
-
-
-_recently_built = lru_cache(maxsize=64)(_built)
-
-
-@lru_cache(maxsize=1024)
-def _compiled(statement: Any, dialect: sa.Dialect) -> tuple[str, dict[str, Any]]:
-    compiled = _built(statement).compile(dialect=dialect)
-    return str(compiled), compiled.params
+@lru_cache(maxsize=512)
+def _compiled(statement: Any) -> tuple[str, list[tuple[str, Any]]]:
+    compiled = statement.compile(dialect=_WITH_NUMBERED_PARAMETERS)
+    constants = compiled.params
+    return str(compiled), [(name, constants[name]) for name in compiled.positiontup]

@@ -7,14 +7,15 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from operator import itemgetter
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from rearm.manager._db.columns import EXACT_TEXTS, Query, by_index
-from rearm.manager._db.dialects.base import Batch, Dialect, TableIsBusy, Timeouts, Values, chunks
+from rearm.manager._db.dialects.base import Dialect, TableIsBusy, Timeouts
+from rearm.manager._db.dialects.batch import Batch, Values, chunks
 from rearm.manager._db.migrations.step import NewIndex, qualified
 from rearm.manager._db.tables import runs
 
@@ -30,6 +31,7 @@ class MySQL(Dialect):
     async_drivers = ("aiomysql", "asyncmy")
     extra = "mysql"
     clock = sa.literal_column("TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))")
+    positional = mysql.pymysql.dialect(paramstyle="format")
     locks_gaps = True
 
     def connect_args(self, url: sa.URL, timeouts: Timeouts) -> Values:
@@ -94,38 +96,41 @@ class MySQL(Dialect):
         key = table.primary_key.columns[0]
         return mysql.insert(table).on_duplicate_key_update({key.name: key})
 
-    def insert_records(self, connection: sa.Connection, records: Sequence[Values]) -> list[int]:
+    def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
         """MySQL has no RETURNING, and does not promise that the ids of one statement follow each other."""
         # The driver may split the rows over several statements, so the first is sent alone to learn its id.
-        first: int = connection.execute(_INSERT_RUNS, records[0]).lastrowid
-        if len(records) == 1:
+        first: int = self._write(connection, batch.part(slice(1))).lastrowid
+        if len(batch) == 1:
             return [first]
-        connection.execute(_INSERT_RUNS, records[1:])
-        ours = {"first": first, "node": records[0]["node"], "time": records[0]["logged_at"]}
+        self._write(connection, batch.part(slice(1, None)))
+        ours = {"first": first, "node": batch.columns["node"][0], "time": batch.columns["logged_at"][0]}
         return sorted(id for (id,) in self.fetch_all(connection, _IDS_SINCE, ours))
+
+    def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
+        for batch in filter(None, batches):
+            if batch.verb == "insert" or len(batch) == 1:
+                self._write(connection, batch)
+            else:
+                self._change(connection, batch)
 
     def _change(self, connection: sa.Connection, batch: Batch) -> None:
         """The driver would send a statement for each row, so the rows are joined to the table as a subquery.
 
         The join's order is forced: on a small table the optimiser would scan it, and wait for every row's lock.
         """
-        if len(batch.rows) == 1:
-            return super()._change(connection, batch)
-        table, keys, first = batch.table, batch.keys, batch.rows[0]
-        varying = [name for name in first if name in keys or len(set(map(itemgetter(name), batch.rows))) > 1]
-        constant = {name: first[name] for name in first if name not in varying} | dict(batch.shared)
+        table, keys, (agreed, varying) = batch.table, batch.keys, batch.split()
         target = qualified(table.name, connection.dialect, connection.schema_for_object(table))
         matches = " AND ".join(f"{target}.`{key}` = batch.`{key}`" for key in keys)
         changes = [f"{target}.`{name}` = batch.`{name}`" for name in varying if name not in keys]
-        changes += [f"{target}.`{name}` = %s" for name in constant]
+        changes += [f"{target}.`{name}` = %s" for name in agreed]
         head = "SELECT " + ", ".join(f"%s AS `{name}`" for name in varying)
         tail = " UNION ALL SELECT " + ", ".join("%s" for _ in varying)
-        for rows in chunks(batch.rows):
+        for rows in chunks(list(zip(*varying.values(), strict=True))):
             joined = (
                 f"({head}{tail * (len(rows) - 1)}) AS batch STRAIGHT_JOIN {target} FORCE INDEX (PRIMARY) ON {matches}"
             )
             sql = f"UPDATE {joined} SET {', '.join(changes)}" if changes else f"DELETE {target} FROM {joined}"
-            connection.exec_driver_sql(sql, (*(row[name] for row in rows for name in varying), *constant.values()))
+            connection.exec_driver_sql(sql, (*chain.from_iterable(rows), *agreed.values()))
 
     @contextmanager
     def migrating(self, connection: sa.Connection) -> Iterator[None]:
@@ -154,7 +159,6 @@ class MySQL(Dialect):
         return _code(error) in _DENIALS
 
 
-_INSERT_RUNS = runs.insert()
 _IDS_SINCE = by_index(sa.select(runs.c.id), "PRIMARY", runs).where(
     runs.c.id >= sa.bindparam("first"),
     runs.c.logged_at == sa.bindparam("time"),

@@ -10,7 +10,8 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from rearm.manager._db.dialects.base import Dialect, Timeouts, Values
+from rearm.manager._db.dialects.base import Dialect, Timeouts
+from rearm.manager._db.dialects.batch import Values
 from rearm.manager._db.tables import schema
 
 _TAKE_WRITE_LOCK = schema.update().values(id=schema.c.id).where(sa.false())
@@ -24,6 +25,7 @@ class SQLite(Dialect):
     isolation = "SERIALIZABLE"
     # SQLite runs in this process, so this is its clock. Its own functions give only milliseconds.
     clock = sa.bindparam("clock", type_=sa.BigInteger(), callable_=lambda: _time_ns() // 1_000)
+    positional = sqlite.dialect()
     has_row_locks = False
 
     def connect_args(self, url: sa.URL, timeouts: Timeouts) -> Values:

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from rearm.manager._alerts.tables import raised
 from rearm.manager._db import tables
-from rearm.manager._db.dialects.base import LARGEST_BATCH, Batch, Dialect, Values
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import LARGEST_BATCH, Batch, Values
 from rearm.manager._db.migrations.format_1 import old_tables as old
 from rearm.manager._db.migrations.format_1.old_task import handler_name
 from rearm.manager._db.migrations.old_spellings import respell_definition

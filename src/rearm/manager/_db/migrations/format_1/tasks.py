@@ -18,7 +18,8 @@ from rearm._triggers.settled import Settled
 from rearm.manager._alerts.tables import troubles
 from rearm.manager._db import tables
 from rearm.manager._db.columns import by_index
-from rearm.manager._db.dialects.base import LARGEST_BATCH, Batch, Dialect, Values, chunks
+from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.batch import LARGEST_BATCH, Batch, Values, chunks
 from rearm.manager._db.migrations.format_1 import old_tables as old
 from rearm.manager._db.migrations.format_1.logs import respelled
 from rearm.manager._db.migrations.format_1.new_rows import NewRows
@@ -60,8 +61,7 @@ def move_some(connection: sa.Connection, dialect: Dialect, position: Any) -> Any
         Batch("insert", troubles, list(_troubles(connection, moved, now))),
         Batch("update", tables.runs, records),
     ]
-    if batches := [each for each in batches if each.rows]:
-        dialect.write(connection, batches)
+    dialect.write(connection, batches)
     _move_declarations(connection, [task for task in batch if task.declared is not None])
     return batch[-1].id, next(serials)
 
