@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
 from typing import TypeVar
 
 import django.db
@@ -13,7 +12,6 @@ from asgiref.sync import sync_to_async
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
-from rearm._engine.core import Engine
 from rearm._time.clocks import TimeSource
 from rearm._time.durations import Duration, parse_duration
 from rearm.django._connections import as_this_threads, connection_for
@@ -27,11 +25,11 @@ T = TypeVar("T")
 class DjangoDatabase(Database):
     migrate_command = OwnConnections.migrate_command
 
-    def __init__(self, alias: str, scheduler: Engine, lease: Duration | None) -> None:
+    def __init__(self, alias: str, time: TimeSource, lease: Duration | None) -> None:
         borrowing = borrowing_engine(alias)
-        super().__init__(borrowing, scheduler.time, lease=parse_duration(lease or "30s", "lease"), migrate=False)
+        super().__init__(borrowing, time, lease=parse_duration(lease or "30s", "lease"), migrate=False)
         self.engine = borrowing  # The isolation level stays as Django has it.
-        self._alias, self._scheduler = alias, scheduler
+        self._alias = alias
         self._knows_server = False
         self.latest_time = 0  # A test's clock starts no earlier than any time from which a job was counted.
 
@@ -105,22 +103,13 @@ class DjangoDatabase(Database):
             return transaction.atomic(self._alias)
         return super().savepoint(connection, needed=needed)
 
-    def on_commit(self, connection: sa.Connection, callback: Callable[[sa.Connection], None]) -> None:
+    def on_commit(self, connection: sa.Connection, callback: Callable[[], None]) -> None:
         djangos = connection_for(self._alias)
         if connection.engine is not self.engine:
             super().on_commit(connection, callback)
-        elif self.time.is_real and self._scheduler.running and djangos.in_atomic_block:
-            djangos.on_commit(partial(callback, connection))
-        else:  # No thread waits to be woken, and a test's `captureOnCommitCallbacks` should find only its own.
-            callback(connection)
-
-    def if_committed(self, connection: sa.Connection, callback: Callable[[], None]) -> None:
-        djangos = connection_for(self._alias)
-        if connection.engine is not self.engine:
-            super().if_committed(connection, callback)
         elif self.time.is_real and djangos.in_atomic_block:
             djangos.on_commit(callback)
-        else:  # A test's transaction never commits.
+        else:  # A test's transaction never commits, and its `captureOnCommitCallbacks` should find only its own.
             callback()
 
     # The clock.

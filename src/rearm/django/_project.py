@@ -38,7 +38,7 @@ class Project:
             self.database = UnconfiguredDatabase(settings.faults)
         else:
             lease = settings.manager.get("lease")
-            self.database = DjangoDatabase(settings.alias, engine_of(self.scheduler), lease)
+            self.database = DjangoDatabase(settings.alias, engine_of(self.scheduler).time, lease)
         alerts = settings.manager.get("alerts", ())
         options = settings.manager | {"alerts": alerts if clock is None else _without_urls(alerts)}
         self.manager = ProjectManager(self.scheduler, self.database, **options)

@@ -25,7 +25,8 @@ from rearm.manager._arguments import (
     connection_of,
     parse_time,
 )
-from rearm.manager._db.database import Database, Deadlock
+from rearm.manager._db.connections import Deadlock
+from rearm.manager._db.database import Database
 from rearm.manager._db.engines import dialect_named
 from rearm.manager._db.lookups import require_storable
 from rearm.manager._definitions import (
@@ -330,7 +331,7 @@ class TaskEditor(TaskReader):
                 yield
         if wake and connection is None:
             self._node.wake()
-        elif wake and connection is not None:
+        elif wake and connection is not None and self._scheduler.running:
             database.on_commit(connection, self._node.expect_commit)
 
     # Checks.

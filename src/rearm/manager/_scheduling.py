@@ -40,6 +40,8 @@ MetaSource = TypeVar("MetaSource", bound=Callable[[str], Mapping[str, Any] | Non
 
 MOST_PARENTS = 100_000
 
+_IF_EXISTS = get_args(IfExists)
+
 
 class JobScheduler(TaskEditor):
     def __init__(self, scheduler: TaskScheduler, database: Database, node: Node) -> None:
@@ -65,7 +67,7 @@ class JobScheduler(TaskEditor):
         or has a run to come, `if_exists` says whether to "raise" `ConflictError`, "keep" that task, "replace" it or
         "coalesce" with it. With "once", the id stays taken for `keep_runs` after the job has ended.
         """
-        choice = cast(IfExists, parse_choice(if_exists, "if_exists", get_args(IfExists)))
+        choice = cast(IfExists, parse_choice(if_exists, "if_exists", _IF_EXISTS))
         if id is None and choice in ("once", "coalesce"):
             raise InvalidInputError(
                 f"if_exists={choice!r} needs the id by which the job is known again", "id", "required"

@@ -44,7 +44,7 @@ class LateSlot(NamedTuple):
 
 def note_endings(database: Database, connection: sa.Connection, now: int, endings: Sequence[Ended]) -> None:
     troubles = Troubles(database, connection, now, [ended.task_id for ended in endings])
-    for ended in endings:
+    for ended in (each for each in endings if each.failed or troubles.knows_of(each.task_id)):
         task = Subject(ended.task_id, ended.handler, ended.serial, ended.is_job)
         if ended.failed:
             # With no slot to come, the threshold would never be reached. A job fails again only if someone retried it.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from functools import cache
@@ -81,15 +82,18 @@ class Troubles:
 
     def __init__(self, database: Database, connection: sa.Connection, now: int, task_ids: Collection[str]) -> None:
         self._database, self._connection, self._now = database, connection, now
-        self._of_task: dict[str, dict[str, Trouble]] = {id: {} for id in task_ids}
+        self._of_task: dict[str, dict[str, Trouble]] = defaultdict(dict)
         self._stored: dict[tuple[str, str], Values] = {}
         self._raised: list[Values] = []
         dialect = database.dialect
-        for ids in chunks(list(self._of_task)):
+        for ids in chunks(list(task_ids)):
             for row in dialect.fetch_all(connection, _of_subjects(dialect), {"ids": dialect.listed(ids)}):
                 trouble = Trouble(*row)
                 self._stored[trouble.subject, trouble.kind] = asdict(trouble)
                 self._of_task[trouble.subject][trouble.kind] = trouble
+
+    def knows_of(self, task_id: str) -> bool:
+        return task_id in self._of_task
 
     def told_at(self, task: Subject, kind: str) -> int | None:
         """When that trouble was told, if it has been and the task has not succeeded since."""

@@ -85,11 +85,13 @@ def open_engine(url: sa.URL, timeouts: Timeouts, *, for_node: bool, amend: Amend
     """`amend` may change the driver's arguments, in place, before each connection is made."""
     backend = url.get_backend_name()
     dialect = dialect_named(backend)
-    pool: dict[str, Any] = {}
+    options: dict[str, Any] = {}
     if in_memory(url):  # It lives in its one connection, which threads then take turns with.
-        pool = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0}
+        options = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0}
     elif for_node:  # The claim loop then keeps the connection on which its statements are prepared.
-        pool = {"pool_use_lifo": True}
+        options = {"pool_use_lifo": True}
+    if url.drivername == "postgresql+psycopg":
+        options["use_native_hstore"] = False  # Looking for that type costs each start a query.
     arguments = dialect.connect_args(url, timeouts)
     url = url.difference_update_query(["read_timeout"]) if dialect.driver == url.drivername else url
     try:
@@ -100,10 +102,10 @@ def open_engine(url: sa.URL, timeouts: Timeouts, *, for_node: bool, amend: Amend
             pool_reset_on_return=None,  # A connection ends its own transaction, so a second rollback could only fail.
             pool_timeout=PATIENCE,
             hide_parameters=True,
-            **pool,
+            **options,
         )
         # This comes first, as a listener of the dialect's may make the connection.
-        sa.event.listen(engine, "do_connect", lambda _dialect, _record, args, options: amend(args, options))
+        sa.event.listen(engine, "do_connect", lambda _dialect, _record, args, keywords: amend(args, keywords))
         dialect.equip(engine, timeouts)
     except ImportError as error:
         raise missing_extra(f"A {backend} database ({error})", dialect.extra) from error

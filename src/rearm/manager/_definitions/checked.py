@@ -111,7 +111,7 @@ class CheckedDefinition(CheckedOptions):
         return "\n".join((self.id, self.handler, self.title, self.description))
 
     def definition(self) -> TaskDefinition:
-        definition = object.__new__(TaskDefinition)  # `dataclasses.replace` would add a tenth to a job's storing.
+        definition = object.__new__(TaskDefinition)  # `dataclasses.replace` is slow enough to show in a job's storing.
         own = {"id": self.id, "handler": self.handler, "at": optional_datetime(self.at), "params": self.params}
         vars(definition).update(vars(self._read), **own)
         return definition

@@ -12,7 +12,7 @@ from rearm.manager._db.tables import nodes
 from rearm.manager._definitions import dump
 from rearm.manager._queue.rows import Line
 
-NODES_CHANGED = "nodes"  # The message that a node has come, has gone, or can run other things now.
+NODE_CHANGED = "node:"  # With its id, the message that a node has come, has gone, or can run other things now.
 
 
 class Abilities(NamedTuple):
@@ -49,14 +49,14 @@ def beat(
         if not connection.execute(nodes.update().where(nodes.c.id == id), values).rowcount:
             connection.execute(database.dialect.insert_if_new(nodes), values | {"id": id, "started_at": now})
         if is_news:
-            database.dialect.notify(connection, NODES_CHANGED)
+            database.dialect.notify(connection, NODE_CHANGED + id)
         return [each for each in read(connection, now) if each.alive]
 
 
 def leave(database: Database, id: str) -> None:
     with database.claiming() as (connection, _):
         connection.execute(nodes.delete().where(nodes.c.id == id))
-        database.dialect.notify(connection, NODES_CHANGED)
+        database.dialect.notify(connection, NODE_CHANGED + id)
 
 
 def read(connection: sa.Connection, now: int) -> list[NodeRecord]:

@@ -108,7 +108,7 @@ class Node:
         self.loop.wake()
         self.driver.ring()
 
-    def expect_commit(self, _connection: object) -> None:
+    def expect_commit(self) -> None:
         self.loop.expect_commit()
         self.driver.ring()
 

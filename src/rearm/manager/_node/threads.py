@@ -11,7 +11,7 @@ from rearm._log import logger
 from rearm._time.clocks import real_elapsed, seconds_until
 from rearm._time.durations import SECOND
 from rearm.manager._db.listener import Listener
-from rearm.manager._node.heartbeats import NODES_CHANGED
+from rearm.manager._node.heartbeats import NODE_CHANGED
 from rearm.manager._node.node import Node
 from rearm.manager._node.upkeep import Chore
 
@@ -145,8 +145,9 @@ class NodeThreads:
         due, is_about_a_job, line = message.partition("/")
         if is_about_a_job:
             self._node.hear_of_job(line, int(due))
-        elif message == NODES_CHANGED:
-            self._node.hurry(self._node.heartbeat)
+        elif message.startswith(NODE_CHANGED):
+            if message != NODE_CHANGED + self._node.id:
+                self._node.hurry(self._node.heartbeat)
         else:
             self._node.loop.hear_of_change()
             self.ring()

@@ -15,7 +15,8 @@ from rearm._log import logger
 from rearm._pools.threads import Call
 from rearm._run import Outcome
 from rearm._time.durations import SECOND
-from rearm.manager._db.database import Database, Deadlock
+from rearm.manager._db.connections import Deadlock
+from rearm.manager._db.database import Database
 from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.listener import WAKE_UP
 from rearm.manager._errors import DatabaseUnavailableError
@@ -134,12 +135,13 @@ class Transactions:
         is_for_others = not all(map(self._can_serve, transaction.ready_lines))
         if work.wake_others or transaction.made_new_work or is_for_others:
             transaction.dialect.notify(transaction.connection, WAKE_UP)
+        offsets = turn.offset, turn.highest_offset
+        turn.runs = self.in_progress.new_runs(turn.claiming.claims, offsets, turn.reading.asked + self._lease)
 
     def _take_in(self, turn: Turn) -> None:
         """The transaction has committed: start what it claimed, and let go of what it completed."""
         engine, in_progress, transaction = self._engine, self.in_progress, turn.transaction
-        safe_until = turn.reading.asked + self._lease
-        started = in_progress.new_runs(turn.claiming.claims, (turn.offset, turn.highest_offset), safe_until)
+        safe_until, started = turn.reading.asked + self._lease, turn.runs
         with engine.lock:
             held = in_progress.held
             for claim in turn.timeouts_noted:

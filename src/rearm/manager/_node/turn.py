@@ -68,6 +68,7 @@ class Turn:
         self.given_back: list[Claim] = []
         self.not_given_back: list[Claim] = []
         self.has_reaped = False
+        self.runs: list[StoredRun] = []  # One for each claim.
         self.ahead: set[Claim] = set()
         self.rated: list[RatedClaims] = []
         self.starts_noted: list[RatedClaims] = []

@@ -110,6 +110,7 @@ class Claiming:
         first_of_key = keys.firsts(transaction, {row.key for row in rows if row.key is not None})
         if others := [row for row in rows if row.options is None]:
             transaction.lock_schedules(transaction.lock({row.task_id for row in others}))
+        transaction.flush_other_tables()  # PostgreSQL logs the results while these rows are being worked on.
         for row in rows:
             if row.state != WAITING:  # The claim of another of its task's rows has blocked it.
                 continue
@@ -136,9 +137,11 @@ class Claiming:
                 row.due = now + _WHILE_EDITED  # It must not stay at the front while an editor has its task.
             return True
         try:
-            row.require_sound()
-            task = None if row.options is not None else self._endings.task(row.task_id)
-            options = load_options(row.options) if task is None else self._endings.options_of(row)
+            if row.options is None:
+                task, options = self._endings.task(row.task_id), self._endings.options_of(row)
+            else:
+                row.require_sound()
+                task, options = None, load_options(row.options)
         except UNREADABLE as error:
             set_aside(transaction, row, error)
             return True

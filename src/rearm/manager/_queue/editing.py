@@ -67,7 +67,7 @@ def editing(editor: Editor, *, waits: bool = True) -> Iterator[Transaction]:
             editor.report(failure, id)
 
     if is_joined and transaction.errors:
-        database.if_committed(connection, report)
+        database.on_commit(connection, report)
     else:
         report()
 

@@ -62,16 +62,15 @@ class Endings:
             return rows
         own_rows = transaction.lock(task_ids)
         transaction.lock_schedules(own_rows)
-        for row in rows:
-            if row.task_id in task_ids:
-                remove_if_orphaned(transaction, row)
         self._followers |= followers_of(transaction, [own.id for own in own_rows if own.kind == SLOT])
-        needed = {
-            own.id: [own.id, *self._followers.get(own.id, ())] + [own.behind] * bool(own.behind) for own in own_rows
-        }
-        transaction.lock({id for ids in needed.values() for id in ids if id is not None})
-        ready = {id for id, ids in needed.items() if all(each in transaction.rows.held for each in ids)}
-        return [row for row in rows if row.task_id in ready or row.task_id not in task_ids]
+        needed = [(own.id, id) for own in own_rows for id in (own.behind, *self._followers.get(own.id, ())) if id]
+        transaction.lock(id for _, id in needed)
+        unready = task_ids - {own.id for own in own_rows}
+        for row in rows:
+            if row.task_id in unready:
+                remove_if_orphaned(transaction, row)
+        unready.update(task_id for task_id, id in needed if id not in transaction.rows.held)
+        return [row for row in rows if row.task_id not in unready]
 
     def task(self, id: str) -> Task:
         if id not in self._tasks:

@@ -90,15 +90,11 @@ def values_of(row: QueueRow) -> Values:
     return dict(zip(QUEUE_COLUMNS, _columns_of(row), strict=True))
 
 
-def _set_values(row: QueueRow) -> Values:
-    return {name: value for name, value in zip(QUEUE_COLUMNS, _columns_of(row), strict=True) if value is not None}
-
-
 def insert(editor: Editor, row: QueueRow) -> bool:
     """Store a new job unless its id has a row. A node that hears the message can claim it without looking first."""
     database = editor.database
     message = f"{row.due}/{row.line}" if row.due <= row.ready_at + editor.horizon else None
-    values = _set_values(row)
+    values = values_of(row)
     if database.commits_single_rows:
         return database.insert_and_commit(values, message)
     with database.write() as connection, database.locking_newest_rows(connection):
@@ -153,7 +149,9 @@ def insert_many(
             serials = list(range(start, start + len(chunk)))
             columns: Columns = {"id": its_ids, "task_id": its_ids, "occurrence": serials, "params": chunk}
             columns |= _what_else_differs(editor.database, its_ids, chunk, model, first)
-            shared = {name: value for name, value in _set_values(model).items() if name not in columns}
+            shared = {
+                name: value for name, value in values_of(model).items() if value is not None and name not in columns
+            }
             transaction.dialect.write(transaction.connection, [Batch("insert", queue, columns=columns, shared=shared)])
             dependencies.add(transaction, list(zip(its_ids, serials, strict=True)) if parents else [], parents)
             ids += its_ids

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from rearm.manager._db.dialects.batch import Batch, Columns
+from rearm.manager._db.dialects.batch import Batch, Columns, by_column
 from rearm.manager._queue.rows import QueueRow, ScheduleRow
 
 Row = TypeVar("Row", QueueRow, ScheduleRow)
@@ -25,9 +25,9 @@ class LockedRows(Generic[Row]):
         self._stored: dict[str, Stored] = {}  # What the database has.
         self.first: str | None = None  # The id of the first row that was locked.
 
-    def __contains__(self, id: str) -> bool:
-        """Whether this transaction knows the row, even if it has removed it."""
-        return id in self.held or id in self._stored
+    def unknown(self, ids: Iterable[str]) -> list[str]:
+        """In order, those of the ids whose rows this transaction neither holds nor has removed."""
+        return sorted({id for id in ids if id not in self.held and id not in self._stored})
 
     def take(self, found: Sequence[Any]) -> Row | None:
         """Hold a row that a locking read has found. If it is held already, what has been done to it stands."""
@@ -84,5 +84,4 @@ class LockedRows(Generic[Row]):
             yield Batch("update", table, columns=written)
 
     def _by_column(self, rows: Sequence[Stored]) -> Columns:
-        cells, width = list(chain.from_iterable(rows)), len(self._columns)
-        return {name: cells[position::width] for position, name in enumerate(self._columns)}
+        return by_column(self._columns, list(chain.from_iterable(rows)))

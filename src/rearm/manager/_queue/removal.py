@@ -42,8 +42,7 @@ def vacate(transaction: Transaction, own: QueueRow, *, keep_children: bool = Fal
 
 def _remove_schedule(transaction: Transaction, own: QueueRow) -> bool:
     """Remove all that is not running, and answer whether any shard is."""
-    transaction.lock_schedules([own])
-    schedule = transaction.schedules.held.get(own.id)
+    schedule = transaction.lock_schedule(own)
     if schedule is not None:
         transaction.schedules.remove(schedule)
         if '"trigger"' in str(schedule.definition):

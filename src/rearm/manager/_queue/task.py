@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from functools import cached_property
+from functools import lru_cache
+from typing import Any
 
 from rearm._schedule.occurrence import Occurrence
 from rearm._schedule.state import ScheduleState
@@ -51,13 +52,13 @@ def read_state(own: QueueRow, schedule: ScheduleRow, extra_began: int = 0) -> Sc
     state.settled = _read_settled(schedule.settled)
     if own.state in IN_PROGRESS or own.attempt:
         series = _EARLIER_SCHEDULE if schedule.outdated else _THIS_SCHEDULE
-        attempt = Occurrence(own.scheduled_at, own.attempt, series, own.scheduled_at, owed=own.losses is not None)
+        slot, owed = own.scheduled_at, own.losses is not None
         if not schedule.outdated:
             state.next_slot = None
         if own.state in IN_PROGRESS:
-            state.current = attempt._replace(superseded=schedule.superseded)
+            state.current = Occurrence(slot, own.attempt, series, slot, owed=owed, superseded=schedule.superseded)
         else:
-            state.retry, state.retry_at = attempt._replace(attempt=own.attempt + 1), own.due
+            state.retry, state.retry_at = Occurrence(slot, own.attempt + 1, series, slot, owed=owed), own.due
     if own.behind is not None and own.behind != leaving_id(own.id):
         state.current = Occurrence(extra_began, 1, _EXTRA, extra_began, superseded=schedule.superseded)
     return state
@@ -77,24 +78,34 @@ def stamp(row: QueueRow, handler: str, options: CheckedOptions, params: str, *, 
     if row.state not in IN_PROGRESS:
         is_recurring = row.kind == FOLLOW or (row.kind == SLOT and bool(options.schedule))
         is_suspect = (row.losses or 0) >= SUSPECT_AFTER
-        row.line = str(Line(row.pool, handler, options.priority, is_recurring, row.task_id * declared, is_suspect))
+        row.line = _line_text(row.pool, handler, options.priority, is_recurring, row.task_id * declared, is_suspect)
         row.key = options.key_for(params)
+
+
+@lru_cache(maxsize=1024)
+def _line_text(*fields: Any) -> str:
+    return str(Line(*fields))
 
 
 class Task:
     """A locked own row, with its schedule."""
 
     def __init__(self, transaction: Transaction, own: QueueRow) -> None:
-        if own.id not in transaction.schedules.held:
-            transaction.lock_schedules([own])
-        if own.id not in transaction.schedules.held:
+        schedule = transaction.schedules.held.get(own.id) or transaction.lock_schedule(own)
+        if schedule is None:
             raise StoredDataError(f"the stored task {own.id!r} has lost its schedule; save it again or delete it")
-        self.transaction, self.id, self.own = transaction, own.id, own
-        self.schedule = transaction.schedules.held[own.id]
+        self.transaction, self.id, self.own, self.schedule = transaction, own.id, own, schedule
+        self._checked: CheckedDefinition | None = None
 
-    @cached_property
+    @property
     def checked(self) -> CheckedDefinition:
-        return load(self.id, self.schedule.definition, self.transaction.calendars)
+        if self._checked is None:
+            self._checked = load(self.id, self.schedule.definition, self.transaction.calendars)
+        return self._checked
+
+    @checked.setter
+    def checked(self, checked: CheckedDefinition) -> None:
+        self._checked = checked
 
     @property
     def is_running(self) -> bool:

@@ -93,7 +93,7 @@ class Transaction:
     def lock(self, ids: Iterable[str]) -> list[QueueRow]:
         """The rows among these that exist and could be locked."""
         ids = list(ids)
-        self._lock(self.rows, QUEUE_ROWS, [id for id in ids if id not in self.rows])
+        self._lock(self.rows, QUEUE_ROWS, ids)
         return [self.rows.held[id] for id in ids if id in self.rows.held]
 
     def lock_one(self, id: str) -> QueueRow | None:
@@ -107,19 +107,22 @@ class Transaction:
         if not make and not (self.waits and self.dialect.locks_gaps):
             return self.lock(ids)
         # It takes a second round only if a row was removed between the two statements.
-        while missing := sorted({id for id in ids if id not in self.rows}):
+        while missing := self.rows.unknown(ids):
             vacant = [{"id": id, "task_id": id} for id in missing]
             self.dialect.write(self.connection, [Batch("insert", queue, vacant, shared=_VACANT_ROW)])
             self.lock(missing)
         return self.lock(ids)
 
     def lock_schedules(self, own_rows: Iterable[QueueRow]) -> None:
-        """Their own rows are locked, so nobody else has them."""
-        ids = {row.id for row in own_rows if row.kind == SLOT and row.id not in self.schedules}
-        self._lock(self.schedules, SCHEDULE_ROWS, ids)
+        """Their own rows are locked, so nobody else has them. An editor locks them too, as its snapshot may be old."""
+        self._lock(self.schedules, SCHEDULE_ROWS, [row.id for row in own_rows if row.kind == SLOT])
+
+    def lock_schedule(self, own: QueueRow) -> ScheduleRow | None:
+        self.lock_schedules([own])
+        return self.schedules.held.get(own.id)
 
     def _lock(self, rows: LockedRows[Any], select: Query, ids: Collection[str]) -> None:
-        for some in chunks(sorted(ids)):
+        for some in chunks(rows.unknown(ids)):
             query = _locking(select, self.dialect, self.waits)
             for found in self.dialect.fetch_all(self.connection, query, {"ids": self.dialect.listed(some)}):
                 rows.take(found)
@@ -160,11 +163,15 @@ class Transaction:
         return self._others[verb, table]
 
     def flush(self) -> None:
+        self.flush_other_tables()
         changes = self.rows.changes()
+        self.dialect.write(self.connection, self.rows.batches(changes))
+        self.dialect.write(self.connection, self.schedules.batches(self.schedules.changes()))
         self._note_what_follows(changes)
-        batches = [*self.rows.batches(changes), *self.schedules.batches(self.schedules.changes())]
+
+    def flush_other_tables(self) -> None:
         others, self._others = self._others, {}
-        self.dialect.write(self.connection, [*batches, *others.values()])
+        self.dialect.write(self.connection, others.values())
 
     def _note_what_follows(self, changes: Iterable[tuple[Sequence[Any] | None, Sequence[Any] | None]]) -> None:
         """This is worked out from the rows themselves, so that no way of changing one can forget a wake-up."""
@@ -204,5 +211,6 @@ def _locking(select: Query, dialect: Dialect, waits: bool) -> Query:
     (table,) = select.get_final_froms()
     assert isinstance(table, sa.Table)
     query = by_index(select, "PRIMARY", table).where(dialect.among(table.c.id, "ids"))
-    # Editors lock in one order, so that two of them do not deadlock.
-    return query.order_by(table.c.id).with_for_update() if waits else query.with_for_update(skip_locked=True)
+    if waits:  # Editors lock in one order, so that two of them do not deadlock.
+        return query.order_by(table.c.id).with_for_update()
+    return query if table is schedules else query.with_for_update(skip_locked=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 from itertools import repeat
@@ -124,7 +124,7 @@ class Dialect(ABC):
     @abstractmethod
     def insert_if_new(self, table: sa.Table) -> sa.Insert: ...
 
-    def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
+    def write(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
         """No two of the batches may touch one row. The server may still be at it when this returns."""
         for batch in filter(None, batches):
             self._write(connection, batch)

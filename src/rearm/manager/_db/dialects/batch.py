@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -32,19 +32,25 @@ class Batch:
         shared: Mapping[str, Any] | None = None,
     ) -> None:
         """The rows may be given as `columns` instead. `shared` has more columns, which are the same in every row."""
-        self.verb, self.table, self.keys = verb, table, keys
-        self.columns: Columns = defaultdict(list, columns or {})
-        self.shared = shared or {}
+        self.verb, self.table, self.keys, self.shared = verb, table, keys, shared or {}
+        self._names: tuple[str, ...] = ()
+        self._cells: list[Any] = []
+        if columns is not None:
+            self.columns = columns
         for row in rows:
             self.add(row)
 
+    def add(self, row: Values) -> None:
+        """Rows are added before the batch is first read."""
+        self._names = self._names or tuple(row)
+        self._cells += map(row.__getitem__, self._names)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return by_column(self._names, self._cells)
+
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
-
-    def add(self, row: Values) -> None:
-        columns = self.columns
-        for name, value in row.items():
-            columns[name].append(value)
 
     def part(self, rows: slice) -> Batch:
         columns = {name: column[rows] for name, column in self.columns.items()}
@@ -60,6 +66,12 @@ class Batch:
             else:
                 agreed[name] = column[0]
         return agreed, varying
+
+
+def by_column(names: Sequence[str], cells: list[Any]) -> Columns:
+    """`cells` has the values of one row after another."""
+    width = len(names)
+    return {name: cells[position::width] for position, name in enumerate(names)}
 
 
 def chunks(items: Sequence[Any], size: int = LARGEST_BATCH) -> Iterator[Sequence[Any]]:

@@ -69,12 +69,12 @@ def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., Any], *a
 
 
 def _bound(statement: Any, values: Values) -> tuple[str, list[Any]]:
-    sql, constants = _compiled(statement)
-    return sql, [values.get(name, constant) for name, constant in constants]
+    sql, names, constants = _compiled(statement)
+    return sql, list(map((constants | values).__getitem__, names))
 
 
 @lru_cache(maxsize=512)
-def _compiled(statement: Any) -> tuple[str, list[tuple[str, Any]]]:
+def _compiled(statement: Any) -> tuple[str, list[str], Values]:
     compiled = statement.compile(dialect=_WITH_NUMBERED_PARAMETERS)
-    constants = compiled.params
-    return str(compiled), [(name, constants[name]) for name in compiled.positiontup]
+    constants = {name: value for name, value in compiled.params.items() if not compiled.binds[name].required}
+    return str(compiled), compiled.positiontup, constants

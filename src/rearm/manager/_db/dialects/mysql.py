@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
@@ -106,7 +106,7 @@ class MySQL(Dialect):
         ours = {"first": first, "node": batch.columns["node"][0], "time": batch.columns["logged_at"][0]}
         return sorted(id for (id,) in self.fetch_all(connection, _IDS_SINCE, ours))
 
-    def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
+    def write(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
         for batch in filter(None, batches):
             if batch.verb == "insert" or len(batch) == 1:
                 self._write(connection, batch)

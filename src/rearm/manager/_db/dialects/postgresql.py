@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import codecs
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -88,7 +88,7 @@ class PostgreSQL(Dialect):
     def insert_if_new(self, table: sa.Table) -> sa.Insert:
         return postgresql.insert(table).on_conflict_do_nothing()
 
-    def write(self, connection: sa.Connection, batches: Sequence[Batch]) -> None:
+    def write(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
         for batch in filter(None, batches):
             direct.send(connection, *statement_for(batch))
 
@@ -102,7 +102,7 @@ class PostgreSQL(Dialect):
         return {id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True))}
 
     def insert_and_commit(self, connection: sa.Connection, row: Values, message: str | None) -> bool:
-        statement = _insert_and_notify(tuple(row), notifies=message is not None)
+        statement = _insert_and_notify(notifies=message is not None)
         return bool(direct.fetch_and_commit(connection, statement, {**row, "message": message}))
 
     def among(self, column: sa.Column[Any], name: str) -> sa.ColumnElement[bool]:
@@ -182,9 +182,10 @@ def _lateral(query_for: QueryFor) -> Query:
     return sa.select(found).select_from(given.join(found, sa.true()))
 
 
-@lru_cache(maxsize=128)
-def _insert_and_notify(names: tuple[str, ...], *, notifies: bool) -> Any:
-    insert = postgresql.insert(queue).values({name: sa.bindparam(name) for name in names}).on_conflict_do_nothing()
+@cache
+def _insert_and_notify(*, notifies: bool) -> Any:
+    values = {column.name: sa.bindparam(column.name) for column in queue.c}
+    insert = postgresql.insert(queue).values(values).on_conflict_do_nothing()
     return insert.returning(*(_NOTIFY.selected_columns if notifies else [sa.null()]))
 
 
