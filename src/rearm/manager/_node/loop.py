@@ -126,6 +126,8 @@ class ClaimLoop:
 
     def _next_duty(self) -> int:
         transactions = self._transactions
+        if transactions.in_flight:
+            return 0
         results_at = self._results_pause.until if transactions.has_results() else NEVER
         leftovers_at = self._worked_at + _SOON if transactions.has_leftovers() else NEVER
         return min(results_at, leftovers_at, transactions.in_progress.next_give_back(), self._reap_at())
@@ -195,6 +197,7 @@ class ClaimLoop:
         transactions, began = self._transactions, self._time.elapsed()
         if self.error is not None:
             self._after_outage()
+            transactions.land()
         transactions.settle_doubts()
         if self.error is not None and (transactions.has_results() or began >= transactions.renew_at):
             self.write_results()  # The leases must not depend on a look that may be what fails.
@@ -205,6 +208,7 @@ class ClaimLoop:
             self._look()
             self._look_at = began + (min(self._poll, _BRISK_POLL) if began < self._brisk_until else self._poll)
         self._act(began)
+        self._note_new_work()
         if self._was_held_up(began):
             self._after_outage()
 
@@ -261,20 +265,28 @@ class ClaimLoop:
         if has_results:  # They may make room under a pool's limit.
             self._paused_lines = {line: pause for line, pause in self._paused_lines.items() if not pause.length}
         work = self._due(now)._replace(reap=self._reap_at() <= now and not self._was_held_up(began))
+        work = work._replace(overlaps=transactions.can_overlap(work))
+        if transactions.in_flight and not work.overlaps:  # Its runs are to have the free places first.
+            if not transactions.land():
+                self._try_again()
+            return
         borrowed = transactions.places.borrow(work.ranks, transactions.batch_size)
         if now >= self._appeal_from and any(lane in work.due and not borrowed.get(lane) for lane in heard):
             work, self._appeal_from = work._replace(wake_others=True), now + _BETWEEN_APPEALS
         has_duty = (
             has_results or work.reap or work.wake_others or transactions.has_leftovers() or now >= transactions.renew_at
         )
-        if not has_duty and not any(borrowed.values()):
+        if not has_duty and not transactions.in_flight and not any(borrowed.values()):
             return
         turn = transactions.work(work)
         if turn is None:
-            self._worked_at = 0
-            self.wake()
+            self._try_again()
         else:
             self._learn_from(turn, work)
+
+    def _try_again(self) -> None:
+        self._worked_at = 0
+        self.wake()
 
     def _take_what_was_heard(self) -> set[Lane]:
         lanes = set()
@@ -289,6 +301,16 @@ class ClaimLoop:
         if due <= self._first_due.get(line, due):
             self._first_due[line] = due
             self._passed.pop(line, None)
+
+    def _note_new_work(self) -> None:
+        """This is what the node's own transactions have made due."""
+        while self._transactions.committed:
+            transaction = self._transactions.committed.pop()
+            for line, due in transaction.ready_lines.items():
+                if self._can_serve(line):
+                    self._note_arrival(line, due)
+            if (expiry := transaction.first_expiry) is not None:
+                self._deadline = min(expiry, self._deadline or expiry)
 
     def _learn_from(self, turn: Turn, work: Work) -> None:
         """Under a backlog, what the transaction has seen saves a look."""
@@ -312,11 +334,6 @@ class ClaimLoop:
             pause = self._longer(self._paused_lines.get(line, Pause()), False, self._poll)
             self._paused_lines[line] = pause if opens_at is None else Pause(0, opens_at - turn.offset)
         self._paused_lines = {line: pause for line, pause in self._paused_lines.items() if pause.until}
-        for line, due in turn.transaction.ready_lines.items():
-            if self._can_serve(line):
-                self._note_arrival(line, due)
-        if (expiry := turn.transaction.first_expiry) is not None:
-            self._deadline = min(expiry, self._deadline or expiry)
         if work.reap:
             self._look_at = 0
         elif None in claiming.reached.values():

@@ -145,7 +145,10 @@ class Node:
         self.driver.close()
 
     def idle(self) -> bool:
-        return not self.transactions.claiming and not self.transactions.in_doubt and not self.in_progress.to_give_back
+        transactions = self.transactions
+        return not (
+            transactions.claiming or transactions.in_flight or transactions.in_doubt or self.in_progress.to_give_back
+        )
 
     def abort(self, pending: object) -> None:
         self.in_progress.abort()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ from rearm.manager._queue.rows import Line
 
 _MOST_OUTPUT = 4 * 1024 * 1024  # Characters of logs in a transaction, which must end well within a lease.
 _MOST_POLICIES = 1_000
+_AHEAD = SECOND // 20  # A node claims, beyond its free places, what it expects to start within this time.
+_SHORT_RUN = SECOND // 100
 _LONGEST_WAIT_AHEAD = SECOND // 10
 
 
@@ -72,6 +74,7 @@ class RunsInProgress:
                 return
             self.engine.active.remove(run)
             self.unwritten[run.claim] = end
+            self.durations.setdefault(run.claim.row.handler, end.duration)
         self.on_result()
 
     def interrupt(self, run_ids: Iterable[int]) -> None:
@@ -103,24 +106,32 @@ class RunsInProgress:
                 if claim in self.held and claim not in self.unwritten:
                     self.held[claim].lose()
 
-    def results_to_write(self, most: int) -> tuple[dict[Claim, End], dict[Claim, End]]:
-        """The timeouts of runs that go on, and the next batch of endings."""
+    def timeouts_to_note(self) -> dict[Claim, End]:
+        """Those of runs that go on."""
         with self.engine.lock:
-            timeouts = {claim: end for claim, end in self.timeouts.items() if claim not in self.unwritten}
-            ended = [(self.held[claim], end) for claim, end in islice(self.unwritten.items(), most)]
+            return {claim: end for claim, end in self.timeouts.items() if claim not in self.unwritten}
+
+    def results_to_write(self, most: int, being_written: Container[Claim]) -> dict[Claim, End]:
         results, size = {}, 0
-        for run, end in ended:
-            results[run.claim] = end._replace(was_told=True) if run.was_told else end
-            size += 0 if run.output is None else run.output.size()
-            if size >= _MOST_OUTPUT:
-                break
-        return timeouts, results
+        with self.engine.lock:
+            for claim in islice((claim for claim in self.unwritten if claim not in being_written), most):
+                run, end = self.held[claim], self.unwritten[claim]
+                results[claim] = end._replace(was_told=True) if run.was_told else end
+                size += 0 if run.output is None else run.output.size()
+                if size >= _MOST_OUTPUT:
+                    break
+        return results
+
+    def starts_soon(self, pool: str, lines: Iterable[str]) -> int:
+        """How many runs from these lines the pool can be expected to start soon, if they are all short."""
+        slowest = max(self.durations.get(Line.read(text).handler, NEVER) for text in lines)
+        return 0 if slowest > _SHORT_RUN else self.engine.pools[pool].size * _AHEAD // max(slowest, 1)
 
     def note_durations(self, results: dict[Claim, End]) -> None:
         """A batch's mean is little moved by the one run that waited for the GIL, and the past counts as a few runs."""
         taken = defaultdict(list)
         for claim, end in results.items():
-            taken[claim.row.handler].append(end.time - (end.started or end.time))
+            taken[claim.row.handler].append(end.duration)
         for handler, times in taken.items():
             times += [self.durations[handler]] * 4 if handler in self.durations else []
             self.durations[handler] = sum(times) // len(times)
@@ -135,18 +146,18 @@ class RunsInProgress:
 
     def _policy(self, options: CheckedOptions, pool: str) -> Policy:
         key = options.options_text, pool
-        if key not in self._policies:
+        if (policy := self._policies.get(key)) is None:
             if len(self._policies) >= _MOST_POLICIES:
                 self._policies.clear()
             timeout = None if options.timeout is None else format_duration(options.timeout)
-            self._policies[key] = Policy(
+            policy = self._policies[key] = Policy(
                 self.engine.pools,
                 pool=pool,
                 timeout=timeout,
                 retry=options.retry,
                 misfire_grace=format_duration(options.grace),
             )
-        return self._policies[key]
+        return policy
 
     def hold(self, runs: list[StoredRun], ahead: list[StoredRun]) -> None:
         """The lock is held."""

@@ -114,7 +114,10 @@ class NodeThreads:
             self._upkeep_bell.set()
 
     def _is_needed(self) -> bool:
-        return self._engine.phase != CLOSED or bool(self._node.in_progress.held or self._node.transactions.in_doubt)
+        transactions = self._node.transactions
+        return self._engine.phase != CLOSED or bool(
+            transactions.in_progress.held or transactions.in_flight or transactions.in_doubt
+        )
 
     def _keep_up(self) -> None:
         upkeep = self._node.upkeep

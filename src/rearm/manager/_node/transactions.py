@@ -1,8 +1,13 @@
-"""Making the claim loop's transactions, and taking in what they have committed."""
+"""Making the claim loop's transactions, and taking in what they have committed.
+
+Under a backlog of very short runs, the loop would wait for the database half of the time. So each turn is then left to
+commit while the next is being decided. Such turns only write results and claim ahead, and are taken in in order.
+"""
 
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,6 +25,7 @@ from rearm.manager._db.database import Database
 from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.listener import WAKE_UP
 from rearm.manager._errors import DatabaseUnavailableError
+from rearm.manager._node.flight import Flight
 from rearm.manager._node.places import Lane, Places, rank
 from rearm.manager._node.runs_in_progress import RunsInProgress
 from rearm.manager._node.stored_run import StoredRun
@@ -32,6 +38,7 @@ from rearm.manager._queue.rows import Line
 from rearm.manager._queue.transaction import Client, Transaction
 
 _MOST_RESULTS = 2 * LARGEST_BATCH  # A transaction writes more results than it claims runs, so that it can catch up.
+_LEAST_TO_OVERLAP = 100  # The commit of fewer claims is not worth a thread.
 _MOST_REMEMBERED = 10_000
 _MOST_TRIES_AT_WAKE_UPS = 5  # After that they are left to the sweep.
 _REFUSED_TEXT = "(the database refused this error's text)"
@@ -45,6 +52,7 @@ class Work(NamedTuple):
     passed: dict[str, Position]
     reap: bool = False
     wake_others: bool = False
+    overlaps: bool = False  # It need not wait for the turn before it, or for its own commit.
 
 
 class Transactions:
@@ -67,7 +75,10 @@ class Transactions:
         self.places.reset()
         self.claiming = False
         self.renew_at = NEVER
+        self.in_flight: deque[Flight] = deque()
+        self.committed: list[Transaction] = []  # Those that the loop has yet to learn from.
         self.in_doubt: list[Turn] = []
+        self._pace = 0  # How many runs the last turn claimed, if more like them could be claimed ahead.
         self._rated: list[RatedClaims] = []
         self._keys_to_pass: set[str] = set()
         self._children_to_check: set[str] = set()
@@ -87,37 +98,87 @@ class Transactions:
         """Whether there is something that it should see to soon, but need not at once."""
         return bool(self._rated or self._keys_to_pass or self._children_to_check)
 
+    def can_overlap(self, work: Work) -> bool:
+        """Whether there is nothing to do but to go on with a backlog that the pool runs faster than it is claimed."""
+        in_progress = self.in_progress
+        if self._pace < _LEAST_TO_OVERLAP or len(work.due) > 1 or not self._engine.time.is_real:
+            return False
+        has_duties = work.reap or in_progress.timeouts or in_progress.to_give_back or self.has_leftovers()
+        if has_duties or self.in_doubt or self._engine.time.elapsed() >= self.renew_at:
+            return False
+        is_quick = all(in_progress.starts_soon(lane.pool, due) >= 2 * LARGEST_BATCH for lane, due in work.due.items())
+        return is_quick and self._database.dialect.has_row_locks
+
     def work(self, work: Work) -> Turn | None:
-        """The answer is None if the transaction was rolled back, and another is to be tried at once."""
-        turn = None
+        """The answer is None if a transaction was rolled back, and another is to be tried at once."""
+        flight = Flight(partial(self._make, work))
         try:
-            client = self._client()
-            with client.database.claiming() as (connection, reading):
-                transaction = Transaction(client, connection, waits=False)
-                turn = Turn(transaction, reading, self.in_progress, self._lease, work.passed)
-                self._fill(turn, work)
-            self._take_in(turn)
-            return turn
-        except Deadlock:
-            return None
-        except DatabaseUnavailableError as error:
-            if error.in_doubt and turn is not None and turn.transaction.witness is not None:
-                self.in_doubt.append(turn)
-            raise
-        except Exception as error:
-            if turn is None or turn.transaction.rows.first is None or isinstance(error, (OSError, MemoryError)):
-                raise
-            self._find_the_row_at_fault(turn, error)
-            return None
+            if work.overlaps:
+                flight.start(f"{self._engine.prefix}commit")
+            else:
+                flight.run()
+            self.in_flight.append(flight)
+            return flight.turn if self.land(leave=int(work.overlaps and flight.error is None)) else None
         finally:
             self.claiming = False
 
-    def _fill(self, turn: Turn, work: Work) -> None:
-        engine, transaction, singly = self._engine, turn.transaction, self._rows_to_try_singly > 0
+    def land(self, leave: int = 0) -> bool:
+        """Wait for the turns in flight, but for the last `leave`, and take them in. False means that one failed."""
+        failed: list[tuple[Turn | None, Exception]] = []
+        while len(self.in_flight) > (0 if failed else leave):
+            flight = self.in_flight[0]
+            flight.wait()
+            turn, error = flight.turn, flight.error
+            try:
+                if error is not None:
+                    failed.append((turn, error))
+                    if turn is not None and isinstance(error, DatabaseUnavailableError) and error.in_doubt:
+                        self.in_doubt += [turn] if turn.transaction.witness is not None else []
+                elif turn is not None:
+                    self._take_in(turn)
+            finally:
+                self.in_flight.popleft()
+        for turn, error in failed:
+            self._recover_from(turn, error)
+        return not failed
+
+    def _recover_from(self, turn: Turn | None, error: Exception) -> None:
+        self._pace = 0
+        if isinstance(error, Deadlock):
+            return
+        is_outage = isinstance(error, (DatabaseUnavailableError, OSError, MemoryError))
+        if is_outage or turn is None or turn.transaction.rows.first is None:
+            raise error
+        self._find_the_row_at_fault(turn, error)
+
+    def _make(self, work: Work, flight: Flight) -> None:
+        client = self._client()
+        with client.database.claiming() as (connection, reading):
+            transaction = Transaction(client, connection, waits=False)
+            flight.turn = turn = Turn(transaction, reading, self.in_progress, self._lease, work.passed)
+            if work.overlaps:
+                self._go_on(turn, work)
+            else:
+                self._decide(turn, work)
+            self._pace = len(turn.claiming.claims) if turn.is_plain else 0
+            flight.has_decided()
+            turn.claiming.finish()
+            turn.endings.finish()
+            wake_ups.finish(transaction)
+            is_for_others = not all(map(self._can_serve, transaction.ready_lines))
+            if work.wake_others or transaction.made_new_work or is_for_others:
+                transaction.dialect.notify(connection, WAKE_UP)
+            turn.make_runs()
+
+    def _decide(self, turn: Turn, work: Work) -> None:
+        engine, transaction = self._engine, turn.transaction
+        turn.takes_one_row = singly = self._rows_to_try_singly > 0
         most = 1 if singly else self.batch_size
         must_renew = engine.time.elapsed() >= self.renew_at
         if not (singly and must_renew):
+            turn.note_timeouts()
             turn.write_results(1 if singly else _MOST_RESULTS)
+            turn.give_back()
         if must_renew:
             turn.renew()
         turn.note_starts(self._rated)
@@ -127,16 +188,17 @@ class Transactions:
             self.claiming = bool(work.due) and engine.phase != CLOSED and not (singly and transaction.rows.first)
         if self.claiming:  # More places may have come free since the loop borrowed some.
             turn.claim(work.due, self.places.borrow(work.ranks, 0 if self.batch_size == 1 else most), self.places, most)
-        turn.claiming.finish()
-        turn.endings.finish()
-        transaction.keys_to_pass |= self._keys_to_pass
-        transaction.children_to_check |= self._children_to_check
-        wake_ups.finish(transaction)
-        is_for_others = not all(map(self._can_serve, transaction.ready_lines))
-        if work.wake_others or transaction.made_new_work or is_for_others:
-            transaction.dialect.notify(transaction.connection, WAKE_UP)
-        offsets = turn.offset, turn.highest_offset
-        turn.runs = self.in_progress.new_runs(turn.claiming.claims, offsets, turn.reading.asked + self._lease)
+        turn.take_over(self._keys_to_pass, self._children_to_check)
+
+    def _go_on(self, turn: Turn, work: Work) -> None:
+        """The places that are free now are those that the runs of the turn in flight are going to have."""
+        being_written = {claim for each in self.in_flight if each.turn is not None for claim in each.turn.results}
+        turn.pace = self._pace
+        turn.write_results(_MOST_RESULTS, being_written)
+        with self._engine.lock:
+            self.claiming = self._engine.phase != CLOSED
+        if self.claiming:
+            turn.claim(work.due, {}, self.places, self.batch_size)
 
     def _take_in(self, turn: Turn) -> None:
         """The transaction has committed: start what it claimed, and let go of what it completed."""
@@ -159,6 +221,7 @@ class Transactions:
             if transaction.records or transaction.errors or transaction.unreadable or turn.refused or not_retried:
                 engine.events.submit(Call(partial(self._announce, turn, not_retried)), engine.time.elapsed())
         self._plan_what_is_left(turn)
+        self.committed.append(transaction)
 
     def _submit(self, turn: Turn, started: list[StoredRun], not_given_back: list[StoredRun]) -> None:
         """A run that was claimed for a free place has that place, even if earlier runs have come to light."""
@@ -173,7 +236,7 @@ class Transactions:
 
     def _plan_what_is_left(self, turn: Turn) -> None:
         transaction, held = turn.transaction, self.in_progress.held
-        if turn.renewed or turn.renew_again or not held or self.renew_at <= turn.reading.asked:
+        if turn.has_tried_to_renew or not held:
             self.renew_at = NEVER
         if held:
             self.renew_at = min(self.renew_at, turn.reading.asked + self._lease // (30 if turn.renew_again else 3))
@@ -181,16 +244,17 @@ class Transactions:
             each.runs.extend(held[claim] for claim in each.claims)
         self._rated = [each for each in self._rated if each not in turn.starts_noted] + turn.rated
         # Two nodes that end a job's last parents at once each see the other's as unfinished, so both look again.
-        self._children_to_check = transaction.children_to_check - self._children_to_check
-        self._tries_at_wake_ups = self._tries_at_wake_ups + 1 if transaction.keys_to_pass & self._keys_to_pass else 0
+        self._children_to_check = (self._children_to_check | transaction.children_to_check) - turn.old_children
+        self._tries_at_wake_ups = self._tries_at_wake_ups + 1 if transaction.keys_to_pass & turn.old_keys else 0
         is_stuck = self._tries_at_wake_ups >= _MOST_TRIES_AT_WAKE_UPS
-        self._keys_to_pass = transaction.keys_to_pass - self._keys_to_pass if is_stuck else transaction.keys_to_pass
+        self._keys_to_pass -= turn.old_keys
+        self._keys_to_pass |= transaction.keys_to_pass - turn.old_keys if is_stuck else transaction.keys_to_pass
         self._rows_to_try_singly = max(self._rows_to_try_singly - 1, 0) if turn.made_progress else 0
 
     def _find_the_row_at_fault(self, turn: Turn, error: Exception) -> None:
         """After a failure, transactions take one row each. A row that fails by itself is set aside."""
         id, in_progress = turn.transaction.rows.first, self.in_progress
-        if not self._rows_to_try_singly:
+        if not turn.takes_one_row:
             self._rows_to_try_singly = len(turn.transaction.rows.held) + len(turn.results) + 1
             return
         with self._engine.lock:

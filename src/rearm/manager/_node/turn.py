@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from rearm._pools.line import PRIORITY_STEP
-from rearm._time.durations import SECOND
 from rearm.manager._db.database import Reading
 from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.tables import runs
 from rearm.manager._node.places import Lane, Places
 from rearm.manager._node.runs_in_progress import RunsInProgress
 from rearm.manager._node.stored_run import StoredRun
-from rearm.manager._node.upkeep import NEVER
 from rearm.manager._queue import leases, limits, outputs
 from rearm.manager._queue.claims import Claim, Claiming
 from rearm.manager._queue.endings import Endings
@@ -24,8 +23,6 @@ from rearm.manager._queue.lines import Position
 from rearm.manager._queue.rows import Line
 from rearm.manager._queue.transaction import Transaction
 
-_AHEAD = SECOND // 20  # A node claims, beyond its free places, what it expects to start within this time.
-_SHORT_RUN = SECOND // 100
 _CLOCK_SLACK = 2_000  # Two readings of the database's clock may disagree by this much.
 _START_SLACK = 20_000  # A body's first line may come this long after the time that its run has as its start.
 
@@ -50,19 +47,22 @@ class Turn:
         passed: dict[str, Position],
     ) -> None:
         self.transaction, self.reading, self._in_progress = transaction, reading, in_progress
-        transaction.now = reading.now
+        transaction.now, self._lease = reading.now, lease
         # From this process's elapsed time to the database's, at the least and at the most.
         self.offset = reading.now - transaction.database.time.elapsed()
         self.highest_offset = reading.now - reading.asked
         self.endings = Endings(transaction)
         self.claiming = Claiming(transaction, self.endings, lease, passed)
 
+        self.pace = 0  # How many runs the turn before it claimed, if their results have yet to come.
+        self.takes_one_row = False  # It is looking for the row that made an earlier turn fail.
         self.results: list[Claim] = []  # Those that it tried to write.
         self.completed: list[Claim] = []
         self.refused: list[Claim] = []  # Their leases had been taken from them.
         self.not_retried: list[Claim] = []  # They expected a retry that an edit has ruled out.
         self.timeouts_noted: list[Claim] = []
         self.timeouts_told: list[Claim] = []
+        self.has_tried_to_renew = False
         self.renewed: list[Claim] = []
         self.renew_again = False  # A lease that is still ours was on a locked row.
         self.given_back: list[Claim] = []
@@ -73,30 +73,47 @@ class Turn:
         self.rated: list[RatedClaims] = []
         self.starts_noted: list[RatedClaims] = []
         self.closed_pools: dict[str, int | None] = {}  # Their limits allowed no claim, until then if that is known.
+        self.old_keys: set[str] = set()  # These two are the wake-ups that earlier turns left to it.
+        self.old_children: set[str] = set()
+        self._has_met_a_limit = False
 
     @property
     def made_progress(self) -> bool:
         return bool(self.completed or self.refused or self.given_back or self.has_reaped or self.claiming.served)
 
-    def write_results(self, most: int) -> None:
+    @property
+    def is_plain(self) -> bool:
+        """Whether more runs like those that it has claimed could all be claimed ahead, before it has committed."""
+        return self.claiming.is_plain and not self._has_met_a_limit
+
+    def note_timeouts(self) -> None:
+        if timeouts := self._in_progress.timeouts_to_note():
+            self.timeouts_noted = list(timeouts)
+            self.timeouts_told = leases.note_timeouts(self.transaction, self.endings, timeouts)
+
+    def write_results(self, most: int, being_written: Container[Claim] = ()) -> None:
         transaction, in_progress = self.transaction, self._in_progress
         # They are fetched only now, as the wait for the database may have been long.
-        timeouts, results = in_progress.results_to_write(most)
-        self.results = list(results)
-        if timeouts:
-            self.timeouts_noted = list(timeouts)
-            self.timeouts_told = leases.note_timeouts(transaction, self.endings, timeouts)
-        if results:
+        if results := in_progress.results_to_write(most, being_written):
+            self.results = list(results)
             in_progress.note_durations(results)
             self.completed, self.refused, self.not_retried = leases.complete(transaction, self.endings, results)
             logs = [in_progress.held[claim].output for claim in (*self.completed, *self.refused)]
             outputs.write_complete(
                 transaction.database, transaction.connection, [log for log in logs if log is not None]
             )
-        if in_progress.to_give_back:
-            self.given_back, self.not_given_back = leases.give_back(transaction, in_progress.to_give_back)
+
+    def give_back(self) -> None:
+        if claims := self._in_progress.to_give_back:
+            self.given_back, self.not_given_back = leases.give_back(self.transaction, claims)
+
+    def take_over(self, keys_to_pass: set[str], children_to_check: set[str]) -> None:
+        self.old_keys, self.old_children = set(keys_to_pass), set(children_to_check)
+        self.transaction.keys_to_pass |= keys_to_pass
+        self.transaction.children_to_check |= children_to_check
 
     def renew(self) -> None:
+        self.has_tried_to_renew = True
         gone = {*self.completed, *self.refused, *self.given_back}
         with self._in_progress.engine.lock:
             claims = [claim for claim in self._in_progress.held if claim not in gone]
@@ -124,6 +141,7 @@ class Turn:
             free, limit = sum(borrowed.get(lane, 0) for lane in lanes), pool_limits.get(pool, limits.NO_LIMIT)
             limited, allowed = None, most
             if limit.most_runs is not None or limit.most_starts is not None:
+                self._has_met_a_limit = True
                 self.transaction.flush()  # The runs that have just ended are not to be counted.
                 limited = LimitedPool.lock(self.transaction.connection, self.reading.now, pool) if free else None
                 allowed = 0 if limited is None else limited.room(min(free, most))
@@ -176,12 +194,15 @@ class Turn:
 
     def _room_ahead(self, pool_name: str, first_due: dict[str, int], claimed: int) -> int:
         """While runs are short, a claim for each place that comes free would cost more than the runs themselves."""
-        pool, durations = self._in_progress.engine.pools[pool_name], self._in_progress.durations
-        slowest = max(durations.get(Line.read(text).handler, NEVER) for text in first_due)
-        if slowest > _SHORT_RUN:
-            return 0
-        expected = min(pool.size * _AHEAD // max(slowest, 1), 2 * len(self.completed), LARGEST_BATCH)
-        return max(expected - len(pool.ready) - claimed, 0)
+        in_progress, pace = self._in_progress, max(len(self.completed), self.pace)
+        room = min(in_progress.starts_soon(pool_name, first_due), 2 * LARGEST_BATCH)
+        room -= len(in_progress.engine.pools[pool_name].ready)
+        return max(min(room, 2 * pace) - claimed, 0)
+
+    def make_runs(self) -> None:
+        """They are made while the database is writing, and start once it has committed."""
+        offsets = self.offset, self.highest_offset
+        self.runs = self._in_progress.new_runs(self.claiming.claims, offsets, self.reading.asked + self._lease)
 
     # A commit whose reply was lost.
 

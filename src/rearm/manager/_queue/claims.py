@@ -68,6 +68,7 @@ class Claiming:
         self.claims: list[Claim] = []
         self.reached: dict[str, Position | None] = {}  # For each line that was read: how far, or None if to its end.
         self.served: set[str] = set()  # The lines in which it got somewhere.
+        self.is_plain = True  # Each row that it met could be given back, and has no key or job that waits for it.
 
     def claim(self, first_due: dict[str, int], until: int, places: int, ahead: int = 0) -> list[Claim]:
         """Claim from these lines for so many free `places`, and up to `ahead` more that can be given back."""
@@ -93,8 +94,8 @@ class Claiming:
             start = max(Position(first_due[line]), self._passed.get(line, Position(first_due[line])))
             values = {"line": line, "until": until, "most": share, **start._asdict()}
             found_rows = dialect.fetch_all(transaction.connection, _lock_due(dialect), values)
-            locked = [row for row in map(transaction.rows.take, found_rows) if row is not None]
-            has_more = locked and len(found_rows) == share
+            is_full, locked = len(found_rows) == share, transaction.rows.take(found_rows)
+            has_more = is_full and locked
             self.reached[line] = _position(locked[-1]) if has_more else None
             if not has_more and until < transaction.now:  # The line must keep its place among the runs in memory.
                 later = lines.first_after(transaction.connection, line, until)
@@ -110,7 +111,6 @@ class Claiming:
         first_of_key = keys.firsts(transaction, {row.key for row in rows if row.key is not None})
         if others := [row for row in rows if row.options is None]:
             transaction.lock_schedules(transaction.lock({row.task_id for row in others}))
-        transaction.flush_other_tables()  # PostgreSQL logs the results while these rows are being worked on.
         for row in rows:
             if row.state != WAITING:  # The claim of another of its task's rows has blocked it.
                 continue
@@ -150,7 +150,9 @@ class Claiming:
             task.stamp(row)
             if row.line != line:  # Its definition has the last word, and may be for other nodes.
                 return True
-        if must_be_returnable and not _is_returnable(row, options, task):
+        is_returnable = _is_returnable(row, options, task)
+        self.is_plain &= is_returnable and row.key is None and not row.awaited
+        if must_be_returnable and not is_returnable:
             return False
         if (cause := _why_too_late(row, options, now)) is not None:
             if not self._endings.prepare([row]):

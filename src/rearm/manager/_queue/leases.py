@@ -191,8 +191,7 @@ def reap(transaction: Transaction, endings: Endings, most: int) -> bool:
     for query in _LOCK_LAPSED, _LOCK_EXPIRED:
         transaction.flush()
         found = transaction.dialect.fetch_all(transaction.connection, query, {"now": transaction.now, "most": most})
-        rows = [row for row in map(transaction.rows.take, found) if row is not None]
-        for row in endings.prepare(rows):
+        for row in endings.prepare(transaction.rows.take(found)):
             found_any = True
             if transaction.rows.held.get(row.id) is not row:  # The ending of another has removed it.
                 continue

@@ -34,6 +34,10 @@ class End(NamedTuple):
     result: str | None = None
     was_told: bool = False  # Its failure raised an alert when it timed out.
 
+    @property
+    def duration(self) -> int:
+        return self.time - (self.started or self.time)
+
 
 def shown_zone(options: CheckedOptions | None) -> tzinfo | None:
     """Slots that are local times are shown in their zone, and others in UTC."""

@@ -6,7 +6,7 @@ a lock. A node never does: it passes over the row, and comes back to it later.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from rearm.manager._db.dialects.base import Dialect
 from rearm.manager._db.dialects.batch import Batch, Values, Verb, chunks
 from rearm.manager._db.tables import queue, schedules
 from rearm.manager._definitions.saved_calendars import SavedCalendars
-from rearm.manager._queue.locked_rows import LockedRows
+from rearm.manager._queue.locked_rows import Change, LockedRows
 from rearm.manager._queue.rows import (
     IN_PROGRESS,
     QUEUE_COLUMNS,
@@ -124,8 +124,7 @@ class Transaction:
     def _lock(self, rows: LockedRows[Any], select: Query, ids: Collection[str]) -> None:
         for some in chunks(rows.unknown(ids)):
             query = _locking(select, self.dialect, self.waits)
-            for found in self.dialect.fetch_all(self.connection, query, {"ids": self.dialect.listed(some)}):
-                rows.take(found)
+            rows.take(self.dialect.fetch_all(self.connection, query, {"ids": self.dialect.listed(some)}))
 
     def ids_under(self, prefix: str, most: int = 1_000_000) -> list[str]:
         """The ids that begin with `prefix`, in order. It locks nothing, as locking a range would lock its gaps."""
@@ -163,28 +162,26 @@ class Transaction:
         return self._others[verb, table]
 
     def flush(self) -> None:
-        self.flush_other_tables()
-        changes = self.rows.changes()
-        self.dialect.write(self.connection, self.rows.batches(changes))
-        self.dialect.write(self.connection, self.schedules.batches(self.schedules.changes()))
-        self._note_what_follows(changes)
-
-    def flush_other_tables(self) -> None:
+        """PostgreSQL writes each batch while the next is being worked out."""
         others, self._others = self._others, {}
         self.dialect.write(self.connection, others.values())
+        self.dialect.write(self.connection, self.rows.batches(self._noting_what_follows(self.rows.changes())))
+        self.dialect.write(self.connection, self.schedules.batches(self.schedules.changes()))
 
-    def _note_what_follows(self, changes: Iterable[tuple[Sequence[Any] | None, Sequence[Any] | None]]) -> None:
+    def _noting_what_follows(self, changes: Iterable[Change]) -> Iterator[Change]:
         """This is worked out from the rows themselves, so that no way of changing one can forget a wake-up."""
         ready = self.ready_lines
         for old, new in changes:
             if new is not None and new[_STATE] == WAITING and type(new[_DUE]) is int:
-                ready[new[_LINE]] = min(new[_DUE], ready.get(new[_LINE], new[_DUE]))
+                due: int = new[_DUE]
+                ready[new[_LINE]] = min(due, ready.get(new[_LINE], due))
             if new is not None and type(new[_EXPIRES_AT]) is int and new[_STATE] not in IN_PROGRESS:
                 self.first_expiry = min(new[_EXPIRES_AT], self.first_expiry or new[_EXPIRES_AT])
             if old is not None and old[_KEY_PLACE] is not None:
                 kept_its_place = new is not None and new[_KEY] == old[_KEY] and new[_KEY_PLACE] in (0, old[_KEY_PLACE])
                 if not kept_its_place:
                     self.keys_to_pass.add(old[_KEY])
+            yield old, new
 
     def remove_vacant_rows(self) -> None:
         for row in [row for row in self.rows.held.values() if row.state == VACANT and row.behind is None]:

@@ -184,7 +184,7 @@ def _lateral(query_for: QueryFor) -> Query:
 
 @cache
 def _insert_and_notify(*, notifies: bool) -> Any:
-    values = {column.name: sa.bindparam(column.name) for column in queue.c}
+    values: Values = {column.name: sa.bindparam(column.name) for column in queue.c}
     insert = postgresql.insert(queue).values(values).on_conflict_do_nothing()
     return insert.returning(*(_NOTIFY.selected_columns if notifies else [sa.null()]))
 
