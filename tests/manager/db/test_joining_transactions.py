@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from store_support import KINDS, copy_rows, sqlite_only
 from support import at
 
-from rearm import Calendar, CronTrigger, InvalidInputError, WorkingDayTrigger
+from rearm import Calendar, CronTrigger, InvalidInputError, Retry, WorkingDayTrigger
 from rearm.manager import ConflictError, TaskDefinition
 
 CHANGES = {
@@ -62,6 +62,28 @@ def test_a_job_runs_once_its_transaction_has_committed(node, manager, engine, cl
         assert manager.delete("paid", connection=connection) is True
     clock.advance("1h")
     assert node.starts == [1805]
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"], indirect=True)
+def test_a_dropped_retry_is_told_of_only_if_the_edit_is_committed(manager, engine, clock, errors):
+    manager.handler("fail")(lambda: 1 / 0)
+    for id in "rolled back", "in a savepoint", "released", "committed":
+        manager.schedule("fail", id=id, retry=Retry(2, "1h"))
+    clock.advance(1)
+    with engine.connect() as connection:
+        manager.delete("rolled back", connection=connection)
+        connection.rollback()
+        manager.delete("committed", connection=connection)
+        with connection.begin_nested() as savepoint:
+            manager.delete("in a savepoint", connection=connection)
+            savepoint.rollback()
+        with connection.begin_nested():
+            manager.delete("released", connection=connection)
+        assert errors == []
+        connection.commit()
+        connection.execute(sa.select(1))
+        connection.commit()
+    assert [name for _, name in errors] == ["committed", "released"]
 
 
 def test_a_refusal_leaves_the_callers_transaction_usable(manager, engine):

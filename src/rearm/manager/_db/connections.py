@@ -11,9 +11,18 @@ from typing import Any, Self, TypeVar
 import sqlalchemy as sa
 
 from rearm._errors import InvalidInputError
+from rearm._time.clocks import real_elapsed
 from rearm._time.durations import SECOND
 from rearm.manager._db.dialects.base import Timeouts
-from rearm.manager._db.engines import dialect_named, in_memory, open_engine, parse_url, usual_timeouts
+from rearm.manager._db.engines import (
+    USED_AT,
+    check_after_a_pause,
+    dialect_named,
+    in_memory,
+    open_engine,
+    parse_url,
+    usual_timeouts,
+)
 from rearm.manager._db.sqlite_files import sqlite_files
 from rearm.manager._errors import DatabaseUnavailableError
 
@@ -34,6 +43,8 @@ class Connections:
         self.url = source.url if isinstance(source, sa.Engine) else parse_url(source)
         self._disposable = self._owned and not in_memory(self.url)
         self._is_file = self._disposable and self.url.get_backend_name() == "sqlite"
+        self._is_for_node = False
+        self._at_hand: list[sa.Connection] = []  # The last one in use stays open, as SQLAlchemy's pool is slow to lend.
         if isinstance(source, sa.Engine):
             if source.dialect.is_async:
                 raise InvalidInputError("database is an Engine with an async driver: pass its URL", "database")
@@ -55,6 +66,7 @@ class Connections:
     def _with_own_pool(self, lease: int) -> Self:
         """A copy that gives up on a silent connection in time to renew a lease through a new one."""
         other = copy.copy(self)
+        other._is_for_node, other._at_hand = True, []
         if self._disposable:
             usual, hurried = usual_timeouts(self.url), max(lease / 4 / SECOND, 0.75)
             connect = usual.connect if self._is_file else min(usual.connect, max(hurried, 2))
@@ -68,15 +80,19 @@ class Connections:
     def release(self) -> None:
         """Close our own connections. They are opened again when needed."""
         if self._disposable:
+            while (connection := self._take_from_hand()) is not None:
+                connection.close()
             self.engine.dispose()
 
     def release_spare_connections(self) -> None:
         """An idle node needs only one."""
-        if isinstance(self.engine.pool, sa.QueuePool) and self.engine.pool.checkedin() > 1 and not self._is_file:
+        pool = self.engine.pool
+        if isinstance(pool, sa.QueuePool) and pool.checkedin() + len(self._at_hand) > 1 and not self._is_file:
             self.release()
 
     def after_fork(self) -> None:
         """Leave the parent's connections to it."""
+        self._at_hand = []
         if not in_memory(self.url):
             self.engine.dispose(close=False)
 
@@ -85,7 +101,8 @@ class Connections:
         """A connection on which an outage raises `DatabaseUnavailableError`. The tables need not exist."""
         in_doubt, kind = False, DatabaseUnavailableError
         try:
-            with sqlite_files.in_use() if self._is_file else nullcontext(), (engine or self.engine).connect() as opened:
+            with sqlite_files.in_use() if self._is_file else nullcontext():
+                opened = self._take() if engine is None else engine.connect()
                 try:
                     yield opened
                 except ReplyLost:
@@ -95,6 +112,8 @@ class Connections:
                     if self.dialect.is_outage(error) and not self.dialect.is_deadlock(error):
                         self._discard(opened)
                     raise
+                finally:
+                    self._put_away(opened)
             return
         except ReplyLost as lost:
             cause, in_doubt = str(lost.args[0].orig), True
@@ -109,6 +128,38 @@ class Connections:
         if in_doubt:
             message += "; the connection broke during the commit, so the change may or may not have been written"
         raise kind(message, in_doubt=in_doubt)
+
+    def _take(self) -> sa.Connection:
+        if (connection := self._take_from_hand()) is None:
+            return self.engine.connect()
+        try:
+            if not self._is_for_node:  # A node is quick to try again, and uses its connection every second.
+                check_after_a_pause(self.engine, connection.connection.dbapi_connection, connection.info)
+        except sa.exc.InvalidatePoolError:
+            self._discard(connection)
+            connection.close()
+            return self.engine.connect()
+        return connection
+
+    def _take_from_hand(self) -> sa.Connection | None:
+        try:
+            return self._at_hand.pop()
+        except IndexError:
+            return None
+
+    def _put_away(self, connection: sa.Connection) -> None:
+        is_worth_keeping = self._disposable and not self._is_file and not connection.invalidated
+        if is_worth_keeping:
+            connection.info[USED_AT] = real_elapsed()
+        if (
+            is_worth_keeping
+            and not self._at_hand
+            and not connection.in_transaction()
+            and connection.engine is self.engine
+        ):
+            self._at_hand.append(connection)
+        else:
+            connection.close()
 
     def _discard(self, connection: sa.Connection) -> None:
         """A session that began while the database was read-only stays so, and its fellows in the pool may be silent."""

@@ -54,8 +54,6 @@ class _Serials:
 
 
 class Database(Schema):
-    _commits_reads = False
-
     def __init__(
         self, source: str | sa.URL | sa.Engine, time: TimeSource, *, lease: int = 30 * SECOND, migrate: bool = True
     ) -> None:
@@ -66,9 +64,7 @@ class Database(Schema):
 
     def for_node(self) -> Database:
         """The same database for the node's own threads. Callers who wait for locks cannot use up its connections."""
-        other = self._with_own_pool(self._lease)
-        other._commits_reads = True  # On a caller's engine, psycopg would forget the polls' plans at each rollback.
-        return other
+        return self._with_own_pool(self._lease)
 
     def after_fork(self) -> None:
         super().after_fork()
@@ -104,7 +100,7 @@ class Database(Schema):
             return
         with self.connect() as connection, self.joining(connection):
             yield connection
-            if self._commits_reads:
+            if self._is_for_node:  # On a caller's engine, psycopg would forget the polls' plans at each rollback.
                 connection.commit()
 
     @contextmanager

@@ -18,6 +18,7 @@ from rearm.manager._db.dialects.sqlite import SQLite
 Amend = Callable[[list[Any], dict[str, Any]], None]
 
 PATIENCE = 10  # Seconds: the longest wait for a connection, or for SQLite's lock.
+USED_AT = "rearm_used_at"  # The key, in a connection's `info`, of the elapsed time at which it was last put away.
 
 _READ_TIMEOUT = 30
 _SURELY_OPEN = SECOND // 20  # A connection that was in use this recently is not checked.
@@ -88,7 +89,7 @@ def open_engine(url: sa.URL, timeouts: Timeouts, *, for_node: bool, amend: Amend
     options: dict[str, Any] = {}
     if in_memory(url):  # It lives in its one connection, which threads then take turns with.
         options = {"poolclass": sa.QueuePool, "pool_size": 1, "max_overflow": 0}
-    elif for_node:  # The claim loop then keeps the connection on which its statements are prepared.
+    elif for_node:  # The claim loop then keeps the connections on which its statements are prepared.
         options = {"pool_use_lifo": True}
     if url.drivername == "postgresql+psycopg":
         options["use_native_hstore"] = False  # Looking for that type costs each start a query.
@@ -114,27 +115,20 @@ def open_engine(url: sa.URL, timeouts: Timeouts, *, for_node: bool, amend: Amend
             f"database has an unknown driver or a bad URL for {url.drivername!r}", "database"
         ) from error
     if not for_node and backend != "sqlite":
-        _ping_after_a_pause(engine)
+        sa.event.listen(engine, "checkout", lambda opened, record, _: check_after_a_pause(engine, opened, record.info))
     return engine
 
 
-def _ping_after_a_pause(engine: sa.Engine) -> None:
-    """As `pool_pre_ping`, but calls that follow each other closely are spared the round trip."""
-
-    @sa.event.listens_for(engine, "checkin")
-    def note_time(_connection: Any, record: Any) -> None:
-        record.info["rearm_used_at"] = real_elapsed()
-
-    @sa.event.listens_for(engine, "checkout")
-    def ping(connection: Any, record: Any, _proxy: Any) -> None:
-        used_at = record.info.pop("rearm_used_at", None)
-        idle = 0 if used_at is None else real_elapsed() - used_at
-        try:
-            if _SURELY_OPEN < idle < _LIKELY_OPEN and hasattr(connection, "pgconn"):
-                # These reads do not wait. The first takes a server's last words, and the second finds that it has gone.
-                connection.pgconn.consume_input()
-                connection.pgconn.consume_input()
-            elif idle > _SURELY_OPEN:
-                engine.dialect.do_ping(connection)
-        except engine.dialect.loaded_dbapi.Error as error:
-            raise sa.exc.InvalidatePoolError from error
+def check_after_a_pause(engine: sa.Engine, connection: Any, info: dict[Any, Any]) -> None:
+    """As `pool_pre_ping`, for a driver's connection, but calls that follow each other closely are spared the trip."""
+    used_at = info.pop(USED_AT, None)
+    idle = 0 if used_at is None else real_elapsed() - used_at
+    try:
+        if _SURELY_OPEN < idle < _LIKELY_OPEN and hasattr(connection, "pgconn"):
+            # These reads do not wait. The first takes a server's last words, and the second finds that it has gone.
+            connection.pgconn.consume_input()
+            connection.pgconn.consume_input()
+        elif idle > _SURELY_OPEN:
+            engine.dialect.do_ping(connection)
+    except engine.dialect.loaded_dbapi.Error as error:
+        raise sa.exc.InvalidatePoolError from error

@@ -24,6 +24,7 @@ class Listener:
     def __init__(self, database: Database, heard: Callable[[str], None]) -> None:
         self._database, self._heard = database, heard
         self._stopped, self._stopper = socket.socketpair()
+        self._stopped.settimeout(_RECONNECT_AFTER)
 
     @staticmethod
     def suits(database: Database) -> bool:
@@ -36,7 +37,8 @@ class Listener:
                     return self._listen()
                 except Exception as error:  # The claim loop reports outages, and polls meanwhile.
                     logger().debug("not listening for notifications: %s", type(error).__name__)
-                if _readable([self._stopped], _RECONNECT_AFTER):
+                with suppress(TimeoutError):
+                    self._stopped.recv(1)
                     return
 
     def stop(self) -> None:
@@ -47,7 +49,7 @@ class Listener:
         pooled = self._database.engine.raw_connection()
         connection: Any = pooled.driver_connection
         pooled.detach()
-        with connection:
+        with connection, selectors.DefaultSelector() as selector:
             # Through a pooler, notifications would go to whichever client has the server's connection next.
             if is_pooled(connection):
                 return
@@ -55,17 +57,12 @@ class Listener:
             connection.add_notify_handler(lambda notification: self._heard(notification.payload))
             connection.execute(f"LISTEN {CHANNEL}")
             self._heard(WAKE_UP)
-            while self._stopped.fileno() not in (ready := _readable([self._stopped, connection], _CHECK_EVERY)):
+            for file in self._stopped, connection:
+                selector.register(file, selectors.EVENT_READ)
+            while self._stopped not in (ready := [key.fileobj for key, _ in selector.select(_CHECK_EVERY)]):
                 if not ready:
                     connection.execute("SELECT 1")
                     continue
                 connection.pgconn.consume_input()
                 while (notification := connection.pgconn.notifies()) is not None:
                     self._heard(notification.extra.decode(connection.info.encoding))
-
-
-def _readable(files: list[Any], seconds: float) -> list[int]:
-    with selectors.DefaultSelector() as selector:
-        for file in files:
-            selector.register(file, selectors.EVENT_READ)
-        return [key.fd for key, _ in selector.select(seconds)]

@@ -16,7 +16,7 @@ class Flight:
 
     def __init__(self, make: Callable[[Flight], None]) -> None:
         self.turn: Turn | None = None
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self._make = make
         self._decided: threading.Event | None = None
         self._thread: threading.Thread | None = None
@@ -24,7 +24,7 @@ class Flight:
     def run(self) -> None:
         try:
             self._make(self)
-        except Exception as error:
+        except BaseException as error:
             self.error = error
         finally:
             self.has_decided()

@@ -121,7 +121,7 @@ class Node:
         self.driver.in_background(name, fn)
 
     def report_unreadable(self, id: str, error: Exception) -> None:
-        self.transactions.report_unreadable(id, error)
+        self.transactions.announcer.report_unreadable(id, error)
 
     def output_of(self, run_id: int) -> Output | None:
         return self.outputs.snapshot(run_id)

@@ -6,42 +6,34 @@ commit while the next is being decided. Such turns only write results and claim 
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from rearm._engine.core import CLOSED, Engine
-from rearm._log import logger
-from rearm._pools.threads import Call
-from rearm._run import Outcome
 from rearm._time.durations import SECOND
 from rearm.manager._db.connections import Deadlock
 from rearm.manager._db.database import Database
 from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.listener import WAKE_UP
 from rearm.manager._errors import DatabaseUnavailableError
+from rearm.manager._node import faulty_rows
+from rearm.manager._node.announcer import Announcer
 from rearm.manager._node.flight import Flight
 from rearm.manager._node.places import Lane, Places, rank
 from rearm.manager._node.runs_in_progress import RunsInProgress
 from rearm.manager._node.stored_run import StoredRun
 from rearm.manager._node.turn import RatedClaims, Turn
 from rearm.manager._node.upkeep import NEVER
-from rearm.manager._queue import leases, records, wake_ups
-from rearm.manager._queue.claims import set_aside
+from rearm.manager._queue import leases, wake_ups
 from rearm.manager._queue.lines import Position
 from rearm.manager._queue.rows import Line
 from rearm.manager._queue.transaction import Client, Transaction
 
 _MOST_RESULTS = 2 * LARGEST_BATCH  # A transaction writes more results than it claims runs, so that it can catch up.
 _LEAST_TO_OVERLAP = 100  # The commit of fewer claims is not worth a thread.
-_MOST_REMEMBERED = 10_000
 _MOST_TRIES_AT_WAKE_UPS = 5  # After that they are left to the sweep.
-_REFUSED_TEXT = "(the database refused this error's text)"
 
 
 class Work(NamedTuple):
@@ -68,6 +60,7 @@ class Transactions:
     ) -> None:
         self._engine, self._client, self._lease, self._can_serve = engine, client, lease, can_serve
         self.in_progress, self.places = in_progress, Places(engine)
+        self.announcer = Announcer(engine)
         self.batch_size = LARGEST_BATCH
         self.reset()
 
@@ -84,8 +77,7 @@ class Transactions:
         self._children_to_check: set[str] = set()
         self._tries_at_wake_ups = 0
         self._rows_to_try_singly = 0
-        self._reported: dict[tuple[str, str], None] = {}
-        self._reporting = threading.Lock()
+        self.announcer.reset()
 
     @property
     def _database(self) -> Database:
@@ -124,32 +116,39 @@ class Transactions:
 
     def land(self, leave: int = 0) -> bool:
         """Wait for the turns in flight, but for the last `leave`, and take them in. False means that one failed."""
-        failed: list[tuple[Turn | None, Exception]] = []
+        failed: list[tuple[Turn | None, BaseException]] = []
         while len(self.in_flight) > (0 if failed else leave):
             flight = self.in_flight[0]
             flight.wait()
-            turn, error = flight.turn, flight.error
             try:
-                if error is not None:
-                    failed.append((turn, error))
-                    if turn is not None and isinstance(error, DatabaseUnavailableError) and error.in_doubt:
-                        self.in_doubt += [turn] if turn.transaction.witness is not None else []
-                elif turn is not None:
-                    self._take_in(turn)
+                if flight.error is not None:
+                    failed.append((flight.turn, flight.error))
+                    self._note_any_doubt(flight.turn, flight.error)
+                elif flight.turn is not None:
+                    self._take_in(flight.turn)
             finally:
                 self.in_flight.popleft()
         for turn, error in failed:
             self._recover_from(turn, error)
         return not failed
 
-    def _recover_from(self, turn: Turn | None, error: Exception) -> None:
+    def _note_any_doubt(self, turn: Turn | None, error: BaseException) -> None:
+        reply_was_lost = isinstance(error, DatabaseUnavailableError) and error.in_doubt
+        if reply_was_lost and turn is not None and turn.transaction.witness is not None:
+            self.in_doubt.append(turn)
+
+    def _recover_from(self, turn: Turn | None, error: BaseException) -> None:
         self._pace = 0
         if isinstance(error, Deadlock):
             return
         is_outage = isinstance(error, (DatabaseUnavailableError, OSError, MemoryError))
-        if is_outage or turn is None or turn.transaction.rows.first is None:
+        if is_outage or not isinstance(error, Exception) or turn is None or turn.transaction.rows.first is None:
             raise error
-        self._find_the_row_at_fault(turn, error)
+        if not turn.takes_one_row:  # After a failure, transactions take one row each, to find the one at fault.
+            self._rows_to_try_singly += len(turn.transaction.rows.held) + len(turn.results) + 1
+            return
+        for task_id in faulty_rows.get_past(turn, error, self.in_progress):
+            self.announcer.report_unreadable_soon(task_id, error)
 
     def _make(self, work: Work, flight: Flight) -> None:
         client = self._client()
@@ -218,8 +217,7 @@ class Transactions:
             in_progress.to_give_back = [claim for claim in in_progress.to_give_back if claim not in dealt_with]
             in_progress.hold(started, [run for run in started if run.claim in turn.ahead])
             self._submit(turn, started, [held[claim] for claim in turn.not_given_back if claim in held])
-            if transaction.records or transaction.errors or transaction.unreadable or turn.refused or not_retried:
-                engine.events.submit(Call(partial(self._announce, turn, not_retried)), engine.time.elapsed())
+            self.announcer.announce_soon(turn, not_retried)
         self._plan_what_is_left(turn)
         self.committed.append(transaction)
 
@@ -251,45 +249,15 @@ class Transactions:
         self._keys_to_pass |= transaction.keys_to_pass - turn.old_keys if is_stuck else transaction.keys_to_pass
         self._rows_to_try_singly = max(self._rows_to_try_singly - 1, 0) if turn.made_progress else 0
 
-    def _find_the_row_at_fault(self, turn: Turn, error: Exception) -> None:
-        """After a failure, transactions take one row each. A row that fails by itself is set aside."""
-        id, in_progress = turn.transaction.rows.first, self.in_progress
-        if not turn.takes_one_row:
-            self._rows_to_try_singly = len(turn.transaction.rows.held) + len(turn.results) + 1
-            return
-        with self._engine.lock:
-            results = {claim: in_progress.unwritten[claim] for claim in turn.results}
-            for claim, end in results.items():
-                if end.error not in (None, _REFUSED_TEXT) and isinstance(error, sa.exc.SQLAlchemyError):
-                    in_progress.unwritten[claim] = end._replace(error=_REFUSED_TEXT)
-                    return
-        client = self._client()
-        with client.database.claiming() as (connection, _):
-            transaction = Transaction(client, connection, waits=False)
-            for row in transaction.lock([id] if id else []):
-                set_aside(transaction, row, error)
-            transaction.flush()
-            # With its outcome in the log, the run is not taken for lost, and so not repeated, when its lease ends.
-            for claim, end in results.items():
-                with suppress(sa.exc.DBAPIError), client.database.savepoint(connection):
-                    records.log_end(transaction, claim.run_id, end, final=end.retry_in is None and not end.cut_short)
-                    transaction.flush()
-        with self._engine.lock:
-            in_progress.let_go(results)
-        for task_id, _ in transaction.unreadable:
-            with self._engine.lock:
-                self._engine.events.submit(Call(partial(self.report_unreadable, task_id, error)), 0)
-
     def settle_doubts(self) -> None:
         """Find out whether the transactions whose replies were lost did commit, so that their claims are run."""
         for turn in self.in_doubt[:]:
             # By then the server has either had the commit, or ended the transaction for its silence.
             too_late = self._engine.time.elapsed() > turn.reading.asked + self._lease // 3 + 2 * SECOND
-            with self._database.read() as connection:
-                committed = turn.is_seen_to_have_committed(connection)
-            if committed:
+            is_over = too_late or turn.is_seen_to_have_committed() or turn.has_let_go_of_its_locks()
+            if is_over and turn.is_seen_to_have_committed():
                 self._take_in(turn)
-            if committed or too_late:
+            if is_over:
                 self.in_doubt.remove(turn)
 
     def watch(self) -> None:
@@ -300,31 +268,3 @@ class Transactions:
                 standing = leases.read(connection, self._database.dialect, running)
             self.in_progress.lose(claim for claim in running if claim.run_id not in standing)
             self.in_progress.interrupt(run_id for run_id, interrupted in standing.items() if interrupted)
-
-    # Telling.
-
-    def _announce(self, turn: Turn, not_retried: list[StoredRun]) -> None:
-        """Listeners are user code, which must never hold up the thread that renews the leases."""
-        for record, handler in turn.transaction.records:
-            if record.outcome is Outcome.LOST:
-                logger().warning("a run of task %r was lost: %s", record.name, record.error)
-            self._engine.publish(record, handler)
-        for failure, id in turn.transaction.errors:
-            self._engine.report(failure, id)
-        for claim in turn.refused:
-            logger().warning("the result of task %r was refused: this node no longer had its lease", claim.row.task_id)
-        for run in not_retried:
-            run.report_as_last()
-        for id, error in turn.transaction.unreadable:
-            self.report_unreadable(id, error)
-
-    def report_unreadable(self, id: str, error: Exception) -> None:
-        """Once, not each time that the row is met."""
-        key = id, str(error)
-        with self._reporting:
-            if key in self._reported:
-                return
-            self._reported[key] = None
-            if len(self._reported) > _MOST_REMEMBERED:
-                del self._reported[next(iter(self._reported))]
-        self._engine.report(error, id)

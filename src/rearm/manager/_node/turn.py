@@ -206,7 +206,15 @@ class Turn:
 
     # A commit whose reply was lost.
 
-    def is_seen_to_have_committed(self, connection: sa.Connection) -> bool:
+    def is_seen_to_have_committed(self) -> bool:
         """It has committed if a record has its time."""
         is_ours = runs.c.id == self.transaction.witness, runs.c.logged_at == self.reading.now
-        return connection.scalar(sa.select(runs.c.id).where(*is_ours)) is not None
+        with self.transaction.database.read() as connection:
+            return connection.scalar(sa.select(runs.c.id).where(*is_ours)) is not None
+
+    def has_let_go_of_its_locks(self) -> bool:
+        """Then it is over, and a commit that is still on its way can change nothing."""
+        client, id = self.transaction.client, self.transaction.rows.first
+        with client.database.claiming() as (connection, _):
+            probe = Transaction(client, connection, waits=False)
+            return id is not None and (probe.lock_one(id) is not None or probe.is_absent(id))

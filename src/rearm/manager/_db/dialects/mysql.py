@@ -21,6 +21,8 @@ from rearm.manager._db.tables import runs
 
 _LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
 _DENIALS = (1044, 1142, 1143, 1227)
+# A bad value, a trigger's signal, and a failed check on MySQL and on MariaDB. The drivers class these with outages.
+_REFUSALS = (1292, 1644, 3819, 4025)
 _ENCODINGS = {"utf8mb4": "utf-8", "utf8mb3": "utf8mb3", "utf8": "utf8mb3"}
 _MIGRATION_LOCK = "CONCAT('rearm.', LEFT(DATABASE(), 58))"  # These locks are the whole server's.
 _HELD_LOCKS = "rearm_locks"
@@ -43,6 +45,9 @@ class MySQL(Dialect):
 
     def encoding(self, connection: sa.Connection) -> str:
         return _ENCODINGS.get(connection.exec_driver_sql("SELECT @@character_set_client").scalar_one(), "ascii")
+
+    def is_outage(self, error: sa.exc.DBAPIError) -> bool:
+        return super().is_outage(error) and _code(error) not in _REFUSALS
 
     def is_deadlock(self, error: sa.exc.DBAPIError) -> bool:
         return _code(error) == _DEADLOCK

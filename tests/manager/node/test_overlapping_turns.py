@@ -1,0 +1,134 @@
+"""A backlog of runs so short that each turn is left to commit while the next is being decided."""
+
+import threading
+from collections import Counter
+
+import pytest
+import sqlalchemy as sa
+from store_support import Statements, execute
+from support import PATIENCE, wait_until
+
+from rearm.manager import TaskDefinition, TaskManager
+
+pytestmark = pytest.mark.parametrize("database", ["postgres", "mysql"], indirect=True)
+
+COUNT = 4_000
+
+
+class Backlog(Statements):
+    """Calls `amid` once, in a turn that overlaps another, as that turn is about to log its claims."""
+
+    def __init__(self, make_scheduler, database, size=8):
+        self.ran, self.errors, self.amid, self.has_overlapped = [], [], lambda: None, threading.Event()
+        self.scheduler = make_scheduler(size, error_handler=lambda error, name: self.errors.append(name))
+        self.manager = TaskManager(self.scheduler, database, poll_interval="50ms", lease="1m")
+        self.manager.handler("body")(self.body)
+        self._turns = set()
+
+    def body(self, n: int):
+        self.ran.append(n)
+
+    def store(self, numbers=range(COUNT), **fields):
+        return self.manager.schedule_many("body", ({"n": n} for n in numbers), **fields)
+
+    def note(self, statement, parameters):
+        thread = threading.current_thread()
+        if thread.name.endswith("commit") and statement.startswith("INSERT INTO rearm_runs"):
+            self._turns.add(thread)
+            if len(self._turns) >= 2 and not self.has_overlapped.is_set():
+                self.has_overlapped.set()
+                self.amid()
+
+    def drain(self, count=COUNT):
+        with self:
+            self.scheduler.start()
+            wait_until(lambda: len(self.ran) >= count and self.manager.count_runs(outcome="succeeded") >= count)
+        assert self.has_overlapped.is_set()
+        assert self.scheduler.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def every_body_counts_as_quick(monkeypatch):
+    """On a busy machine even an empty body can be slow, and a run that was claimed ahead can be late."""
+    monkeypatch.setattr("rearm.manager._queue.records.End.duration", 1)
+    monkeypatch.setattr("rearm.manager._node.runs_in_progress._LONGEST_WAIT_AHEAD", 60_000_000)
+
+
+def test_one_thread_runs_each_job_once_and_in_the_order_of_storing(database, make_scheduler):
+    before = set(threading.enumerate())
+    backlog = Backlog(make_scheduler, database, size=1)
+    backlog.store()
+    backlog.drain()
+    assert backlog.ran == list(range(COUNT))
+    assert (backlog.manager.count_runs(), backlog.manager.count_tasks()) == (COUNT, 0)
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_shutdown_gives_back_what_the_turns_in_flight_have_claimed(database, make_scheduler):
+    first = Backlog(make_scheduler, database)
+    first.store()
+    first.amid = lambda: first.scheduler.shutdown(wait=False)
+    with first:
+        first.scheduler.start()
+        assert first.has_overlapped.wait(PATIENCE)
+        assert first.scheduler.shutdown()
+    assert len(first.ran) < COUNT
+    assert first.manager.count_runs() == first.manager.count_runs(outcome="succeeded") == len(first.ran)
+    second = Backlog(make_scheduler, database)
+    second.scheduler.start()
+    wait_until(lambda: first.manager.count_tasks() == 0)
+    assert sorted(first.ran + second.ran) == list(range(COUNT))
+
+
+def test_cut_connections_cost_no_run_and_repeat_none(database, proxy, make_scheduler):
+    def cut():
+        with proxy.refusing():
+            pass
+
+    backlog = Backlog(make_scheduler, proxy.url)
+    backlog.store()
+    backlog.amid, backlog.manager = cut, TaskManager(make_scheduler(), database)
+    backlog.drain()
+    assert sorted(backlog.ran) == list(range(COUNT))
+    assert backlog.manager.count_runs() == COUNT
+
+
+def test_a_row_that_the_database_refuses_stops_no_other(database, make_scheduler):
+    backlog = Backlog(make_scheduler, database)
+    refused = backlog.store()[COUNT - 100]
+    engine = sa.create_engine(database, poolclass=sa.NullPool)
+    execute(engine, f"ALTER TABLE rearm_runs ADD CONSTRAINT picky CHECK (params NOT LIKE '%{COUNT - 100}%')")
+    backlog.drain(COUNT - 1)
+    assert sorted(backlog.ran) == [n for n in range(COUNT) if n != COUNT - 100]
+    assert backlog.errors == [refused]
+
+
+def test_jobs_that_cannot_be_claimed_ahead_run_in_their_turn(database, make_scheduler):
+    backlog = Backlog(make_scheduler, database)
+    backlog.store(range(2_500))
+    backlog.store(range(2_500, 2_550), recover=False)
+    backlog.store(range(2_550, 2_600), key="one")
+    backlog.store(range(2_600, COUNT))
+    backlog.drain()
+    assert Counter(backlog.ran) == Counter(range(COUNT))
+    assert [n for n in backlog.ran if 2_550 <= n < 2_600] == list(range(2_550, 2_600))
+    assert backlog.ran.index(2_549) < 2_600
+
+
+@pytest.mark.parametrize("kind", ["priority", "recurring"])
+def test_other_work_does_not_wait_for_the_end_of_the_backlog(database, make_scheduler, kind):
+    backlog = Backlog(make_scheduler, database)
+    backlog.store(range(2 * COUNT))
+    if kind == "priority":
+        backlog.amid = lambda: in_another_thread(lambda: backlog.store([-1], priority=1))
+    else:
+        task = TaskDefinition("tick", "body", params={"n": -1}, fixed_delay="1d")
+        backlog.amid = lambda: in_another_thread(lambda: backlog.manager.save(task))
+    backlog.drain(2 * COUNT + 1)
+    assert backlog.ran.index(-1) < COUNT + 1_000
+
+
+def in_another_thread(action):
+    thread = threading.Thread(target=action)
+    thread.start()
+    thread.join()
