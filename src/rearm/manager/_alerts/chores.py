@@ -16,6 +16,7 @@ from rearm.manager._alerts.targets import Target
 from rearm.manager._alerts.troubles import TASK_EXISTS
 from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._monitoring.overdue import Waits, blame_locks
+from rearm.manager._node import heartbeats
 from rearm.manager._node.node import Node
 from rearm.manager._node.upkeep import Chore
 
@@ -124,7 +125,7 @@ class AlertPruning(Chore):
             if not self._after:
                 routing.forget_removed_targets(connection, reading.now)
                 # A short `keep_runs` must not lose an alert to a night's outage.
-                cutoff = reading.now - max(self._keep, 7 * DAY)
+                cutoff = reading.now - max(heartbeats.longest_keep(connection, reading.now, self._keep), 7 * DAY)
                 routing.drop_raised(self._database, connection, raised.c.raised_at < cutoff)
                 connection.execute(deliveries.delete().where(deliveries.c.raised_at < cutoff))
             self._after = _prune_troubles(connection, reading.now, self._after)

@@ -120,9 +120,11 @@ def _conditions(database: Database, connection: sa.Connection, now: int, wanted:
     for column, name in (queue.c.handler, wanted.handler), (queue.c.pool, wanted.pool):
         if name is not None:
             conditions.append(column == database.storable(name))
-    if wanted.transient is not None:
-        lasts = _has_schedule(~schedules.c.transient)
-        conditions.append(~lasts if wanted.transient else lasts)
+    if wanted.transient:  # This reads the schedules once, and not once for each recurring task that is passed over.
+        transient_ids = sa.select(schedules.c.id).where(schedules.c.transient).correlate(None)
+        conditions.append(sa.or_(queue.c.kind != rows.SLOT, queue.c.id.in_(transient_ids)))
+    elif wanted.transient is False:
+        conditions.append(_has_schedule(~schedules.c.transient))
     if wanted.error is not None:
         has_failed = sa.and_(queue.c.state == FAILED, queue.c.line.in_(_failure_lines(connection, wanted.error)))
         conditions.append(sa.or_(has_failed, _has_other_row("failed", has_failed)))

@@ -138,9 +138,8 @@ class Pruning(Chore):
             return False
         self._last_time = time.elapsed()
         with editing(self._node.editor, waits=False) as transaction:
-            # A node that was left at the default must not delete what another is set to keep.
-            others = (each.abilities.keep_runs for each in heartbeats.read(transaction.connection, transaction.now))
-            one_round = pruning.Pruning(transaction, max([self._keep, *others]))
+            keep = heartbeats.longest_keep(transaction.connection, transaction.now, self._keep)
+            one_round = pruning.Pruning(transaction, keep)
             one_round.prune()
         self._next_time = 0 if one_round.has_more else time.elapsed() + one_round.next_time - transaction.now
         return one_round.has_more

@@ -59,6 +59,11 @@ def leave(database: Database, id: str) -> None:
         database.dialect.notify(connection, NODE_CHANGED + id)
 
 
+def longest_keep(connection: sa.Connection, now: int, own: int) -> int:
+    """The `keep_runs` that counts. A node that was left at the default must not delete what another is set to keep."""
+    return max([own, *(each.abilities.keep_runs for each in read(connection, now))])
+
+
 def read(connection: sa.Connection, now: int) -> list[NodeRecord]:
     """By name. A silent node is left out once another has started under its name."""
     records = []

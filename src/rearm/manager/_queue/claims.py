@@ -14,7 +14,7 @@ from rearm.manager._alerts.rules import LATE_AFTER, LateSlot
 from rearm.manager._db.columns import Query
 from rearm.manager._db.dialects.base import Dialect
 from rearm.manager._db.dialects.batch import LARGEST_BATCH, Batch
-from rearm.manager._db.tables import queue, runs
+from rearm.manager._db.tables import runs
 from rearm.manager._definitions import CheckedOptions, load_options
 from rearm.manager._errors import StoredDataError
 from rearm.manager._queue import keys, lines, records, shards
@@ -82,17 +82,16 @@ class Claiming:
         return self.claims[before:]
 
     def _lock_fronts(self, first_due: dict[str, int], until: int, most: int) -> list[QueueRow]:
-        """Reading from a known position spares the index's dead entries, which an old snapshot can keep for hours."""
         transaction, dialect = self._transaction, self._transaction.dialect
+        starts = {line: max(Position(due), self._passed.get(line, Position(due))) for line, due in first_due.items()}
         shares = dict.fromkeys(first_due, most)
         if len(shares) > 1:
-            found = lines.fronts(transaction.connection, dialect, shares, min(first_due.values()), until, most)
+            found = lines.fronts(transaction.connection, dialect, shares, min(starts.values()), until, most)
             if len(found) == most:  # Otherwise there is room for all that is due.
                 shares = Counter(row.line for row in found)
         rows = []
         for line, share in shares.items():
-            start = max(Position(first_due[line]), self._passed.get(line, Position(first_due[line])))
-            values = {"line": line, "until": until, "most": share, **start._asdict()}
+            values = {"line": line, "until": until, "most": share, **starts[line]._asdict()}
             found_rows = dialect.fetch_all(transaction.connection, _lock_due(dialect), values)
             is_full, locked = len(found_rows) == share, transaction.rows.take(found_rows)
             has_more = is_full and locked
@@ -230,10 +229,7 @@ class Claiming:
 
 @cache
 def _lock_due(dialect: Dialect) -> Query:
-    is_due = dialect.at_or_after(queue.c.due, queue.c.occurrence), queue.c.due <= sa.bindparam("until")
-    query = lines.by_line(QUEUE_ROWS).where(queue.c.state == WAITING, queue.c.line == sa.bindparam("line"), *is_due)
-    query = query.order_by(queue.c.line, queue.c.due, queue.c.occurrence).limit(sa.bindparam("most"))
-    return query.with_for_update(skip_locked=True)
+    return lines.from_a_position(dialect, QUEUE_ROWS)(sa.bindparam("line")).with_for_update(skip_locked=True)
 
 
 def _position(row: QueueRow) -> Position | None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from rearm.manager._db.columns import AnyRow, Query, by_index
 from rearm.manager._db.dialects import direct
-from rearm.manager._db.dialects.base import Dialect
+from rearm.manager._db.dialects.base import Dialect, QueryFor
 from rearm.manager._db.tables import queue
 from rearm.manager._queue.rows import IN_PROGRESS, RUNNING, SLOT, WAITING
 
@@ -78,26 +79,35 @@ def first_deadline(connection: sa.Connection) -> int | None:
     return min((time for time in times if type(time) is int), default=None)
 
 
-def due_in(line: sa.ColumnElement[Any], *columns: sa.ColumnElement[Any]) -> Query:
-    """The first `most` rows that wait in the line and are due from `since` to `until`."""
-    is_due = queue.c.due >= sa.bindparam("since"), queue.c.due <= sa.bindparam("until")
-    query = by_line(sa.select(*columns or (queue.c.line, queue.c.due, queue.c.occurrence, queue.c.ready_at)))
-    query = query.where(queue.c.state == WAITING, queue.c.line == line, *is_due)
+def _due_in(line: sa.ColumnElement[Any], columns: Query, start: sa.ColumnElement[bool]) -> Query:
+    """The first `most` rows that wait in the line, from the start until they are due after `until`."""
+    query = by_line(columns).where(queue.c.state == WAITING, queue.c.line == line)
+    query = query.where(start, queue.c.due <= sa.bindparam("until"))
     return query.order_by(queue.c.line, queue.c.due, queue.c.occurrence).limit(sa.bindparam("most"))
 
 
+def _due_since(*columns: sa.ColumnElement[Any]) -> Query:
+    return _due_in(sa.bindparam("line"), sa.select(*columns), queue.c.due >= sa.bindparam("since"))
+
+
+@cache
+def from_a_position(dialect: Dialect, columns: Query) -> QueryFor:
+    """Reading from a known position spares the index's dead entries, which an old snapshot can keep for hours."""
+    return partial(_due_in, columns=columns, start=dialect.at_or_after(queue.c.due, queue.c.occurrence))
+
+
 def fronts(
-    connection: sa.Connection, dialect: Dialect, lines: Collection[str], since: int, until: int, most: int
+    connection: sa.Connection, dialect: Dialect, lines: Collection[str], start: Position, until: int, most: int
 ) -> list[AnyRow]:
     """The first `most` rows of all these lines together, in the order in which they are to run."""
-    found = dialect.for_each(connection, due_in, list(lines), since=since, until=until, most=most)
+    query_for = from_a_position(dialect, _PLACES)
+    found = dialect.for_each(connection, query_for, list(lines), until=until, most=most, **start._asdict())
     return sorted(found, key=lambda row: (row.due, row.occurrence))[:most]
 
 
-_FIRST_AFTER = due_in(sa.bindparam("line"), queue.c.due)
-
-
-_SLOTS = due_in(sa.bindparam("line"), queue.c.kind, queue.c.attempt, queue.c.scheduled_at, queue.c.due)
+_PLACES = sa.select(queue.c.line, queue.c.due, queue.c.occurrence, queue.c.ready_at)
+_FIRST_AFTER = _due_since(queue.c.due)
+_SLOTS = _due_since(queue.c.kind, queue.c.attempt, queue.c.scheduled_at, queue.c.due)
 
 
 def first_slot(connection: sa.Connection, line: str, since: int, until: int) -> int:
@@ -111,7 +121,7 @@ def first_after(connection: sa.Connection, line: str, time: int) -> int | None:
     return due if type(due) is int else None
 
 
-_COUNTED = due_in(sa.bindparam("line"), queue.c.due, queue.c.ready_at).subquery()
+_COUNTED = _due_since(queue.c.due, queue.c.ready_at).subquery()
 _BACKLOG = sa.select(
     sa.func.count(),
     sa.func.min(sa.case((_COUNTED.c.due > _COUNTED.c.ready_at, _COUNTED.c.due), else_=_COUNTED.c.ready_at)),
