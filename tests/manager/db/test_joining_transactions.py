@@ -1,6 +1,7 @@
 """`connection=`, `transaction()` and `save_many`: all of a change, or none of it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -84,6 +85,22 @@ def test_a_dropped_retry_is_told_of_only_if_the_edit_is_committed(manager, engin
         connection.execute(sa.select(1))
         connection.commit()
     assert [name for _, name in errors] == ["committed", "released"]
+
+
+@pytest.mark.parametrize("engine", ["mysql"], indirect=True)
+def test_a_calendar_saved_behind_an_old_snapshot_re_arms_a_task_by_its_newest_schedule(manager, engine):
+    def at_hour(hour):
+        trigger = WorkingDayTrigger(CronTrigger(f"0 0 {hour} * * ?"), "office")
+        return TaskDefinition("report", "work", trigger=trigger, zone="UTC")
+
+    manager.save_calendar("office", Calendar(weekend=()))
+    manager.save(at_hour(2))
+    with engine.execution_options(isolation_level="REPEATABLE READ").begin() as connection:
+        connection.execute(sa.text("SELECT * FROM rearm_schedules")).all()
+        first = manager.save(at_hour(5)).next_run_time
+        with manager._database.joining(connection):  # Django's `atomic` joins every call like this.
+            manager.save_calendar("office", Calendar(weekend=(), days_off=[first.date()]))
+    assert manager.get("report").next_run_time == first + timedelta(days=1)
 
 
 def test_a_refusal_leaves_the_callers_transaction_usable(manager, engine):

@@ -3,8 +3,10 @@
 import psycopg
 import pytest
 import sqlalchemy as sa
+from node_processes import eventually
 from support import wait_until
 
+from rearm import current_run
 from rearm.manager import TaskManager
 from rearm.manager._db.dialects.pipeline import Pipeline
 
@@ -106,3 +108,61 @@ def test_a_call_after_the_server_has_ended_the_last_ones_connection_gets_a_new_o
     other.execute("SELECT pg_sleep(0.06)")  # A connection that was in use a moment ago is not checked.
     manager.schedule("body")
     assert manager.count_tasks() == 3
+
+
+@pytest.fixture
+def node(database, threaded_node):
+    node = threaded_node(database, start=False, lease="3s", poll_interval="50ms")
+    node.ran = []
+    node.manager.handler("note")(lambda: node.ran.append(current_run().name))
+    return node
+
+
+def test_a_write_that_is_refused_at_the_commit_stops_no_other_job(node, other):
+    other.execute("ALTER TABLE rearm_queue ADD CHECK (id <> 'refused' OR lease_until IS NULL)")
+    for id in "refused", "sound":
+        node.manager.schedule("note", id=id)
+    node.scheduler.start()
+    eventually(lambda: node.outcomes("sound") == ["succeeded"])
+    assert node.ran == ["sound"]
+
+
+def test_a_claim_whose_write_waits_for_the_table_is_not_committed_after_the_node_has_given_up(node, other):
+    node.manager.schedule("note", id="job", recover=False)
+    waiters = "SELECT pid FROM pg_locks WHERE relation = 'rearm_queue'::regclass AND NOT granted"
+    with other.transaction():
+        other.execute("LOCK TABLE rearm_queue IN SHARE MODE")  # This is the lock that building an index takes.
+        node.scheduler.start()
+        first = wait_until(lambda: other.execute(waiters).fetchone())
+        wait_until(lambda: first not in other.execute(waiters).fetchall())
+    eventually(lambda: node.outcomes("job") == ["succeeded"])
+    assert node.ran == ["job"]
+
+
+def test_a_result_is_kept_while_its_row_can_be_neither_removed_nor_set_aside(node, other):
+    other.execute("CREATE SEQUENCE refusals")
+    other.execute(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN PERFORM nextval('refusals'); RAISE 'no'; END $$"
+    )
+    other.execute(
+        "CREATE TRIGGER refusing BEFORE UPDATE OR DELETE ON rearm_queue FOR EACH ROW "
+        "WHEN (old.state = 'running') EXECUTE FUNCTION refuse()"
+    )
+    node.manager.schedule("note", id="job")
+    node.scheduler.start()
+    wait_until(lambda: other.execute("SELECT last_value > 3 FROM refusals").fetchone()[0])
+    other.execute("DROP TRIGGER refusing ON rearm_queue")
+    eventually(lambda: node.outcomes("job") == ["succeeded"])
+    assert node.ran == ["job"]
+
+
+def test_a_caller_whose_connection_is_lost_amid_a_batch_gets_the_drivers_error(node, other, database):
+    with pytest.raises(sa.exc.OperationalError), sa.create_engine(database, poolclass=sa.NullPool).begin() as callers:
+        pid = callers.scalar(sa.text("SELECT pg_backend_pid()"))
+
+        def params():
+            yield {}
+            other.execute("SELECT pg_terminate_backend(%s, 5000)", [pid])
+
+        node.manager.schedule_many("note", params(), connection=callers)

@@ -43,7 +43,7 @@ class Connections:
         self.url = source.url if isinstance(source, sa.Engine) else parse_url(source)
         self._disposable = self._owned and not in_memory(self.url)
         self._is_file = self._disposable and self.url.get_backend_name() == "sqlite"
-        self._is_for_node = False
+        self.is_for_node = False
         self._at_hand: list[sa.Connection] = []  # The last one in use stays open, as SQLAlchemy's pool is slow to lend.
         if isinstance(source, sa.Engine):
             if source.dialect.is_async:
@@ -66,7 +66,7 @@ class Connections:
     def _with_own_pool(self, lease: int) -> Self:
         """A copy that gives up on a silent connection in time to renew a lease through a new one."""
         other = copy.copy(self)
-        other._is_for_node, other._at_hand = True, []
+        other.is_for_node, other._at_hand = True, []
         if self._disposable:
             usual, hurried = usual_timeouts(self.url), max(lease / 4 / SECOND, 0.75)
             connect = usual.connect if self._is_file else min(usual.connect, max(hurried, 2))
@@ -133,7 +133,7 @@ class Connections:
         if (connection := self._take_from_hand()) is None:
             return self.engine.connect()
         try:
-            if not self._is_for_node:  # A node is quick to try again, and uses its connection every second.
+            if not self.is_for_node:  # A node is quick to try again, and uses its connection every second.
                 check_after_a_pause(self.engine, connection.connection.dbapi_connection, connection.info)
         except sa.exc.InvalidatePoolError:
             self._discard(connection)
@@ -148,18 +148,13 @@ class Connections:
             return None
 
     def _put_away(self, connection: sa.Connection) -> None:
-        is_worth_keeping = self._disposable and not self._is_file and not connection.invalidated
-        if is_worth_keeping:
+        if self._disposable and not self._is_file and not connection.invalidated:
             connection.info[USED_AT] = real_elapsed()
-        if (
-            is_worth_keeping
-            and not self._at_hand
-            and not connection.in_transaction()
-            and connection.engine is self.engine
-        ):
-            self._at_hand.append(connection)
-        else:
-            connection.close()
+            # After a commit has failed, a connection is in no transaction, and yet has one that makes it unusable.
+            if not self._at_hand and connection.get_transaction() is None and connection.engine is self.engine:
+                self._at_hand.append(connection)
+                return
+        connection.close()
 
     def _discard(self, connection: sa.Connection) -> None:
         """A session that began while the database was read-only stays so, and its fellows in the pool may be silent."""

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
+from rearm._log import logger
 from rearm._time.clocks import TimeSource
 from rearm._time.durations import SECOND
 from rearm.manager._db import commit_hooks
@@ -100,7 +101,7 @@ class Database(Schema):
             return
         with self.connect() as connection, self.joining(connection):
             yield connection
-            if self._is_for_node:  # On a caller's engine, psycopg would forget the polls' plans at each rollback.
+            if self.is_for_node:  # On a caller's engine, psycopg would forget the polls' plans at each rollback.
                 connection.commit()
 
     @contextmanager
@@ -158,8 +159,20 @@ class Database(Schema):
         nested.commit()
 
     @contextmanager
+    def unless_refused(self, connection: sa.Connection, what: str) -> Iterator[None]:
+        """Around writes that the transaction can do without."""
+        self.dialect.settle(connection)  # An earlier write's error is not to be taken for theirs.
+        try:
+            with self.savepoint(connection):
+                yield
+        except sa.exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise
+            logger().warning("the database refused %s: %s", what, error.orig)
+
+    @contextmanager
     def claiming(self) -> Iterator[tuple[sa.Connection, Reading]]:
-        """A transaction of the node's, which takes no lock that it would have to wait for."""
+        """A transaction of the node's, which passes over locked rows. Its commit is sent behind its last writes."""
         self.prepare()
         with self._transaction(self._longest_silence()) as connection:
             reading = self.reading(connection, claiming=True)

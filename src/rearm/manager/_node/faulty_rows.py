@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import sqlalchemy as sa
 
 from rearm.manager._node.runs_in_progress import RunsInProgress
@@ -31,7 +29,7 @@ def get_past(turn: Turn, error: Exception, in_progress: RunsInProgress) -> list[
         transaction.flush()
         # With its outcome in the log, the run is not taken for lost, and so not repeated, when its lease ends.
         for claim, end in results.items():
-            with suppress(sa.exc.DBAPIError), client.database.savepoint(connection):
+            with client.database.unless_refused(connection, f"the outcome of run {claim.run_id}"):
                 records.log_end(transaction, claim.run_id, end, final=end.retry_in is None and not end.cut_short)
                 transaction.flush()
     with in_progress.engine.lock:

@@ -68,6 +68,7 @@ class ClaimLoop:
         self._results_pause = self._reaping_pause = Pause()
         self._backlogs: dict[str, Backlog] = {}
         self._heard: deque[tuple[str, int]] = deque()
+        self._heard_lanes: set[Lane] = set()  # If it has no place for their new jobs, it is to wake the other nodes.
         self._woken = False
         self._look_at = self._watch_at = self._watched_at = self._count_at = self._brisk_until = 0
         self._retry_at = self._reap_from = self._worked_at = self._appeal_from = 0
@@ -258,7 +259,8 @@ class ClaimLoop:
         self._backlogs = backlogs
 
     def _act(self, began: int) -> None:
-        transactions, heard = self._transactions, self._take_what_was_heard()
+        transactions = self._transactions
+        self._take_what_was_heard()
         now = self._worked_at = self._time.elapsed()
         transactions.in_progress.withdraw_late_runs(NEVER if self._engine.phase == CLOSED else now)
         has_results = transactions.has_results()
@@ -271,6 +273,7 @@ class ClaimLoop:
                 self._try_again()
             return
         borrowed = transactions.places.borrow(work.ranks, transactions.batch_size)
+        heard, self._heard_lanes = self._heard_lanes, set()
         if now >= self._appeal_from and any(lane in work.due and not borrowed.get(lane) for lane in heard):
             work, self._appeal_from = work._replace(wake_others=True), now + _BETWEEN_APPEALS
         has_duty = (
@@ -288,14 +291,12 @@ class ClaimLoop:
         self._worked_at = 0
         self.wake()
 
-    def _take_what_was_heard(self) -> set[Lane]:
-        lanes = set()
+    def _take_what_was_heard(self) -> None:
         while self._heard:
             line, due = self._heard.popleft()
             self._note_arrival(line, due)
             self._paused_lines.pop(line, None)
-            lanes.add(Lane(Line.read(line).pool, Line.read(line).recurring))
-        return lanes
+            self._heard_lanes.add(Lane(Line.read(line).pool, Line.read(line).recurring))
 
     def _note_arrival(self, line: str, due: int) -> None:
         if due <= self._first_due.get(line, due):

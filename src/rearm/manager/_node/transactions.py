@@ -98,11 +98,13 @@ class Transactions:
         has_duties = work.reap or in_progress.timeouts or in_progress.to_give_back or self.has_leftovers()
         if has_duties or self.in_doubt or self._engine.time.elapsed() >= self.renew_at:
             return False
+        if any(Line.read(line).suspect for due in work.due.values() for line in due):  # It needs a free place.
+            return False
         is_quick = all(in_progress.starts_soon(lane.pool, due) >= 2 * LARGEST_BATCH for lane, due in work.due.items())
         return is_quick and self._database.dialect.has_row_locks
 
     def work(self, work: Work) -> Turn | None:
-        """The answer is None if a transaction was rolled back, and another is to be tried at once."""
+        """Answer the turn, which may still be in flight. None means that one was rolled back: try again at once."""
         flight = Flight(partial(self._make, work))
         try:
             if work.overlaps:
@@ -110,7 +112,8 @@ class Transactions:
             else:
                 flight.run()
             self.in_flight.append(flight)
-            return flight.turn if self.land(leave=int(work.overlaps and flight.error is None)) else None
+            is_left_to_commit = work.overlaps and flight.error is None
+            return flight.turn if self.land(leave=1 if is_left_to_commit else 0) else None
         finally:
             self.claiming = False
 
@@ -156,7 +159,7 @@ class Transactions:
             transaction = Transaction(client, connection, waits=False)
             flight.turn = turn = Turn(transaction, reading, self.in_progress, self._lease, work.passed)
             if work.overlaps:
-                self._go_on(turn, work)
+                self._decide_overlapped(turn, work)
             else:
                 self._decide(turn, work)
             self._pace = len(turn.claiming.claims) if turn.is_plain else 0
@@ -189,7 +192,7 @@ class Transactions:
             turn.claim(work.due, self.places.borrow(work.ranks, 0 if self.batch_size == 1 else most), self.places, most)
         turn.take_over(self._keys_to_pass, self._children_to_check)
 
-    def _go_on(self, turn: Turn, work: Work) -> None:
+    def _decide_overlapped(self, turn: Turn, work: Work) -> None:
         """The places that are free now are those that the runs of the turn in flight are going to have."""
         being_written = {claim for each in self.in_flight if each.turn is not None for claim in each.turn.results}
         turn.pace = self._pace

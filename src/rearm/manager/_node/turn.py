@@ -36,7 +36,10 @@ class RatedClaims(NamedTuple):
 
 
 class Turn:
-    """What it gathers is true only once its transaction has committed."""
+    """What it gathers is true only once its transaction has committed.
+
+    The loop may go on from how far its claims have got before that, as after a rollback it looks again.
+    """
 
     def __init__(
         self,

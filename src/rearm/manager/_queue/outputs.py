@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from rearm._log import logger
 from rearm._run import Progress
 from rearm._time.instants import to_datetime
 from rearm.manager._db.database import Database
@@ -84,16 +83,11 @@ def write_complete(database: Database, connection: sa.Connection, ended: Sequenc
     if not ended:
         return
     rows = [{"run_id": each.run_id, "complete": True} | each.output._asdict() for each in ended]
-    try:
-        with database.savepoint(connection):
-            database.dialect.write(connection, [Batch("insert", outputs, rows)])
-            for each in ended:
-                if each.has_live_row:
-                    _remove_live_row(connection, each.run_id)
-    except sa.exc.DBAPIError as error:
-        if error.connection_invalidated:
-            raise
-        logger().warning("the database refused the logs of %d runs: %s", len(ended), error.orig)
+    with database.unless_refused(connection, f"the logs of {len(ended)} runs"):
+        database.dialect.write(connection, [Batch("insert", outputs, rows)])
+        for each in ended:
+            if each.has_live_row:
+                _remove_live_row(connection, each.run_id)
 
 
 def _remove_live_row(connection: sa.Connection, run_id: int) -> None:

@@ -93,7 +93,7 @@ class Transaction:
     def lock(self, ids: Iterable[str]) -> list[QueueRow]:
         """The rows among these that exist and could be locked."""
         ids = list(ids)
-        self._lock(self.rows, QUEUE_ROWS, ids)
+        self._hold(self.rows, _by_ids(QUEUE_ROWS, self.dialect, True, self.waits), ids)
         return [self.rows.held[id] for id in ids if id in self.rows.held]
 
     def lock_one(self, id: str) -> QueueRow | None:
@@ -114,16 +114,16 @@ class Transaction:
         return self.lock(ids)
 
     def lock_schedules(self, own_rows: Iterable[QueueRow]) -> None:
-        """Their own rows are locked, so nobody else has them. An editor locks them too, as its snapshot may be old."""
-        self._lock(self.schedules, SCHEDULE_ROWS, [row.id for row in own_rows if row.kind == SLOT])
+        """Their own rows are locked, so a node only reads them. On a caller's connection the snapshot may be old."""
+        query = _by_ids(SCHEDULE_ROWS, self.dialect, not self.database.is_for_node, self.waits)
+        self._hold(self.schedules, query, [row.id for row in own_rows if row.kind == SLOT])
 
     def lock_schedule(self, own: QueueRow) -> ScheduleRow | None:
         self.lock_schedules([own])
         return self.schedules.held.get(own.id)
 
-    def _lock(self, rows: LockedRows[Any], select: Query, ids: Collection[str]) -> None:
+    def _hold(self, rows: LockedRows[Any], query: Query, ids: Collection[str]) -> None:
         for some in chunks(rows.unknown(ids)):
-            query = _locking(select, self.dialect, self.waits)
             rows.take(self.dialect.fetch_all(self.connection, query, {"ids": self.dialect.listed(some)}))
 
     def ids_under(self, prefix: str, most: int = 1_000_000) -> list[str]:
@@ -157,6 +157,7 @@ class Transaction:
         self._batch("delete", table, tuple(keys)).add(keys)
 
     def _batch(self, verb: Verb, table: sa.Table, keys: tuple[str, ...] = ("id",)) -> Batch:
+        """The rows that it gets must all have the same columns."""
         if (verb, table) not in self._others:
             self._others[verb, table] = Batch(verb, table, keys=keys)
         return self._others[verb, table]
@@ -204,10 +205,11 @@ class Transaction:
 
 
 @cache
-def _locking(select: Query, dialect: Dialect, waits: bool) -> Query:
+def _by_ids(select: Query, dialect: Dialect, locks: bool, waits: bool) -> Query:
     (table,) = select.get_final_froms()
     assert isinstance(table, sa.Table)
     query = by_index(select, "PRIMARY", table).where(dialect.among(table.c.id, "ids"))
-    if waits:  # Editors lock in one order, so that two of them do not deadlock.
-        return query.order_by(table.c.id).with_for_update()
-    return query if table is schedules else query.with_for_update(skip_locked=True)
+    if not locks:
+        return query
+    # Editors lock in one order, so that two of them do not deadlock.
+    return query.order_by(table.c.id).with_for_update() if waits else query.with_for_update(skip_locked=True)

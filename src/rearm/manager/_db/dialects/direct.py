@@ -31,7 +31,7 @@ def send(connection: sa.Connection, statement: Any, values: Values) -> None:
 
 def settle(connection: sa.Connection) -> list[Any]:
     """Wait for what has been sent, and answer the rows of the last statement."""
-    pipeline = connection.info.get(PIPELINE)
+    pipeline = None if connection.invalidated else connection.info.get(PIPELINE)
     return [] if pipeline is None else _as_sqlalchemy_would(connection, pipeline.receive)
 
 

@@ -58,7 +58,7 @@ class Pipeline(psycopg.Connection[Any]):
             for _, unprepared in failed:
                 self._names.pop(unprepared or "", None)
             raise error_from_result(failed[0][0], self.info.encoding)
-        last = results[-2]
+        last = results[-2]  # The very last only marks the end.
         if not last.ntuples:
             return []
         self._converter.set_pgresult(last)

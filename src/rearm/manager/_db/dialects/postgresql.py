@@ -63,6 +63,7 @@ class PostgreSQL(Dialect):
         settings = {"idle_in_transaction_session_timeout": f"{silence}s"}
         if claiming:
             settings |= {f"enable_{name}": "off" for name in _PLANS_BY_STATISTICS} | {"jit": "off"}
+            settings["lock_timeout"] = f"{silence * 500}ms"  # A commit must not land late, behind a write that waits.
             settings["plan_cache_mode"] = "force_generic_plan"
         return [sa.literal_column(f"set_config('{name}', '{value}', true)") for name, value in settings.items()]
 
