@@ -218,8 +218,7 @@ class Claiming:
     def finish(self) -> None:
         transaction = self._transaction
         if unlogged := [claim for claim in self.claims if not claim.run_id]:
-            if transaction.records:  # Slots that were passed over come before the run in the log.
-                transaction.flush()
+            transaction.flush_other_tables()  # Slots that were passed over come before the run in the log.
             entries = (records.new_record(transaction, each.row, each.options, each.params) for each in unlogged)
             ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, entries))
             for claim, id in zip(unlogged, ids, strict=True):

@@ -164,10 +164,13 @@ class Transaction:
 
     def flush(self) -> None:
         """PostgreSQL writes each batch while the next is being worked out."""
-        others, self._others = self._others, {}
-        self.dialect.write(self.connection, others.values())
+        self.flush_other_tables()
         self.dialect.write(self.connection, self.rows.batches(self._noting_what_follows(self.rows.changes())))
         self.dialect.write(self.connection, self.schedules.batches(self.schedules.changes()))
+
+    def flush_other_tables(self) -> None:
+        others, self._others = self._others, {}
+        self.dialect.write(self.connection, others.values())
 
     def _noting_what_follows(self, changes: Iterable[Change]) -> Iterator[Change]:
         """This is worked out from the rows themselves, so that no way of changing one can forget a wake-up."""
