@@ -81,10 +81,12 @@ class Endings:
         """It is None for a run whose task has gone. It raises if the row is damaged, before anything is changed."""
         if row.is_leaving:
             return None
-        row.require_sound()
         if row.is_job or self._is_orphaned_shard(row):
+            row.require_sound()
             return load_options(row.options)
         task = self.task(row.task_id)
+        if row is not task.own:
+            row.require_sound()
         require_sound(task.own, task.schedule)
         return task.checked
 
