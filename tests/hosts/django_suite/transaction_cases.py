@@ -12,7 +12,7 @@ from shop.models import Order
 from django_suite import tasks
 from rearm import InvalidInputError, TaskNotFoundError, TaskScheduler
 from rearm.django import manager, scheduler
-from rearm.manager import ConflictError, TaskDefinition, TaskManager
+from rearm.manager import ConflictError, JobFailed, TaskDefinition, TaskManager
 
 
 def ids():
@@ -101,6 +101,19 @@ class WithRealCommits(Joining, TransactionTestCase):
         finally:
             transaction.set_autocommit(True)
         self.assertEqual(ids(), [])
+
+    def test_a_dropped_retry_is_told_of_only_when_the_edit_commits(self):
+        manager.schedule(tasks.note, "1h", id="job")
+        with connection.cursor() as cursor:  # Running it would put the test on a manual clock, which tells at once.
+            cursor.execute("UPDATE rearm_queue SET attempt = 1, run_id = 1")
+        tasks.errors.clear()
+        with transaction.atomic():
+            with self.assertRaises(ZeroDivisionError), transaction.atomic():
+                manager.delete("job")
+                raise ZeroDivisionError
+            manager.delete("job")
+            self.assertEqual(tasks.errors, [])
+        self.assertEqual([type(error) for error in tasks.errors], [JobFailed])
 
     def test_a_database_error_in_a_transaction_is_djangos_and_spoils_it(self):
         manager.tasks()
