@@ -90,8 +90,6 @@ class Declaring(Chore):
 class Rearming(Chore):
     """Finishes what `save_calendar` could not: the tasks that were locked, or left when its process died."""
 
-    waits_at_the_start = True
-
     def __init__(self, node: Node) -> None:
         self._node = node
         self.interval = min(node.settings.lease // 3, 10 * SECOND)
