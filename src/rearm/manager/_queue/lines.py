@@ -105,7 +105,7 @@ def fronts(
     return sorted(found, key=lambda row: (row.due, row.occurrence))[:most]
 
 
-_PLACES = sa.select(queue.c.line, queue.c.due, queue.c.occurrence, queue.c.ready_at)
+_PLACES = sa.select(queue.c.line, queue.c.due, queue.c.occurrence)
 _FIRST_AFTER = _due_since(queue.c.due)
 _SLOTS = _due_since(queue.c.kind, queue.c.attempt, queue.c.scheduled_at, queue.c.due)
 

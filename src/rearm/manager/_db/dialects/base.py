@@ -133,7 +133,7 @@ class Dialect(ABC):
         """Wait until the server has done what `write` has sent. Any other statement waits for that too."""
 
     def _write(self, connection: sa.Connection, batch: Batch) -> sa.CursorResult[Any]:
-        """SQLAlchemy writes the statement, and the driver gets the rows as they are, which halves their cost."""
+        """SQLAlchemy writes the statement, and the driver gets the rows as they are, sparing its work on each."""
         columns = {name: repeat(value) for name, value in batch.shared.items()} | batch.columns
         schema_name = connection.schema_for_object(batch.table)
         sql, names = _for_each_row(self, batch.verb, batch.table, batch.keys, tuple(columns), schema_name)
