@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 PRIORITY_STEP = 1 << 59  # This is longer than any two due times are apart.
 
+Entry = tuple[int, int, Any, "Line"]  # The rank, a serial number, the item and its line.
+
 
 class Placeholder:
     """Stands in a line for runs that wait in a database. A place that comes to it is lent, until they are claimed."""
@@ -34,7 +36,7 @@ class Line:
     """
 
     def __init__(self) -> None:
-        self.entries: deque[tuple[int, int, Any]] = deque()  # Each has the rank, a serial number and the item.
+        self.entries: deque[Entry] = deque()
 
     def first_rank_after(self, rank: int) -> int | None:
         position = bisect_left(self.entries, (rank + 1,))
@@ -48,7 +50,7 @@ class Lines(Generic[T]):
         self.promised = Line()
         self.lines = Line(), Line()  # The rest, and the recurring tasks.
         self.placeholders = 0
-        self._where: dict[T | Placeholder, tuple[Line, int, int]] = {}
+        self._where: dict[T | Placeholder, Entry] = {}
         self._serials = count(1)
         self._passed_over: Line | None = None
 
@@ -57,18 +59,18 @@ class Lines(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         entries = chain(self.promised.entries, sorted(chain(*(line.entries for line in self.lines))))
-        return (item for _, _, item in entries if type(item) is not Placeholder)
+        return (item for _, _, item, _ in entries if type(item) is not Placeholder)
 
     def add(self, item: T | Placeholder, rank: int, line: Line) -> None:
-        entries, serial = line.entries, next(self._serials)
-        self._where[item] = line, rank, serial
+        entries = line.entries
+        self._where[item] = entry = rank, next(self._serials), item, line
         if not entries or rank >= entries[-1][0]:
-            entries.append((rank, serial, item))
+            entries.append(entry)
         else:
-            insort(entries, (rank, serial, item))
+            insort(entries, entry)
 
     def remove(self, item: T | Placeholder) -> None:
-        line, rank, serial = self._where.pop(item)
+        rank, serial, _, line = self._where.pop(item)
         del line.entries[bisect_left(line.entries, (rank, serial))]
 
     def in_turn(self) -> Line | None:
@@ -100,5 +102,5 @@ class Lines(Generic[T]):
                 line.entries[position]
                 for position in range(bisect_left(line.entries, (-PRIORITY_STEP // 2,)), len(line.entries))
             )
-            ranks.append(next((rank for rank, _, item in usual if type(item) is not Placeholder), PRIORITY_STEP))
+            ranks.append(next((rank for rank, _, item, _ in usual if type(item) is not Placeholder), PRIORITY_STEP))
         return min(ranks) if min(ranks) < PRIORITY_STEP // 2 else None

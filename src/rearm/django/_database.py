@@ -90,9 +90,9 @@ class DjangoDatabase(Database):
             raise DatabaseUnavailableError(message, in_doubt=True) from None
 
     @contextmanager
-    def claiming(self) -> Iterator[tuple[sa.Connection, Reading]]:
+    def claiming_ahead_of_the_clock(self) -> Iterator[tuple[sa.Connection, Callable[[], Reading]]]:
         with self.write() as connection, self.savepoint(connection):
-            yield connection, self.reading(connection)
+            yield connection, self.ask_for_reading(connection)
 
     def claim_settings(self) -> tuple[()]:
         """A node that claims here is in a test's transaction, where they would outlast the claim."""

@@ -34,6 +34,13 @@ def add(pipeline, id, text=""):
     pipeline.send("INSERT INTO notes VALUES ($1, $2)", [id, text])
 
 
+def fetch(pipeline, sql):
+    rows = []
+    pipeline.send(sql, [], rows=rows)
+    pipeline.receive()
+    return rows
+
+
 def ids(connection):
     return [id for (id,) in connection.execute("SELECT id FROM notes ORDER BY id")]
 
@@ -66,14 +73,12 @@ def test_a_statement_that_could_not_be_prepared_is_prepared_again(pipeline, othe
     pipeline.rollback()
     other.execute("CREATE TABLE later AS SELECT 7 AS id")
     add(pipeline, 1)
-    pipeline.send("SELECT id FROM later", [])
-    assert pipeline.receive() == [(7,)]
+    assert fetch(pipeline, "SELECT id FROM later") == [(7,)]
 
 
 def test_prepared_statements_outlast_a_rollback_and_do_not_pile_up(pipeline):
     for number in range(450):
-        pipeline.send(f"SELECT {number}", [])
-        assert pipeline.receive() == [(number,)]
+        assert fetch(pipeline, f"SELECT {number}") == [(number,)]
         pipeline.rollback()
     assert pipeline.execute("SELECT count(*) FROM pg_prepared_statements").fetchone() == (50,)
 
@@ -82,8 +87,7 @@ def test_values_larger_than_a_sockets_buffer_arrive_whole(pipeline):
     text = "é🙂" * 2_000_000
     add(pipeline, 1, text)
     add(pipeline, 2, text)
-    pipeline.send("SELECT text FROM notes", [])
-    assert pipeline.receive() == [(text,), (text,)]
+    assert fetch(pipeline, "SELECT text FROM notes") == [(text,), (text,)]
 
 
 def test_a_process_that_freezes_after_sending_loses_its_locks(pipeline, other):

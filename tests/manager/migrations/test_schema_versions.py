@@ -92,6 +92,9 @@ def test_postgresql_vacuums_the_queue_early(database):
     migrate(database)
     [(options,)] = query(database, "SELECT reloptions FROM pg_class WHERE relname = 'rearm_queue'")
     assert options == ["fillfactor=85", "autovacuum_vacuum_scale_factor=0.02", "autovacuum_vacuum_threshold=50"]
+    assert query(database, "SELECT reloptions FROM pg_class WHERE relname = 'rearm_queue_pkey'") == [
+        (["fillfactor=45"],)
+    ]
 
 
 @on("sqlite", "postgres", "mysql")

@@ -38,8 +38,6 @@ def chores_for(node: Node, own_targets: list[Target]) -> list[Chore]:
 class OverdueWarnings(Chore):
     """Logs overdue tasks, once for each handler and cause, and remembers them for the metrics."""
 
-    waits_at_the_start = True
-
     def __init__(self, node: Node) -> None:
         self._database = node.database
         self.interval = min(node.settings.lease // 3, 10 * SECOND)
@@ -72,8 +70,6 @@ class OverdueWarnings(Chore):
 
 
 class AlertWatch(Chore):
-    waits_at_the_start = True
-
     def __init__(self, node: Node, rules: Sequence[watch.Rule[Any]], interval: int) -> None:
         self._database, self._rules, self.interval = node.database, rules, interval
         self._is_stuck = False
@@ -112,8 +108,6 @@ def _has_the_turn(connection: sa.Connection) -> bool:
 
 class AlertPruning(Chore):
     """Removes the troubles of tasks that are gone, targets that no node has, and alerts older than `keep_runs`."""
-
-    waits_at_the_start = True
 
     def __init__(self, node: Node) -> None:
         self._database, self._keep = node.database, node.settings.keep_runs

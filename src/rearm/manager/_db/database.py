@@ -173,12 +173,15 @@ class Database(Schema):
     @contextmanager
     def claiming(self) -> Iterator[tuple[sa.Connection, Reading]]:
         """A transaction of the node's, which passes over locked rows. Its commit is sent behind its last writes."""
+        with self.claiming_ahead_of_the_clock() as (connection, read_clock):
+            yield connection, read_clock()
+
+    @contextmanager
+    def claiming_ahead_of_the_clock(self) -> Iterator[tuple[sa.Connection, Callable[[], Reading]]]:
+        """Likewise, but the reading need not be waited for before the first lock. It must be before any write."""
         self.prepare()
         with self._transaction(self._longest_silence()) as connection:
-            reading = self.reading(connection, claiming=True)
-            if self.time.elapsed() - reading.asked > _SLOW_ANSWER:  # The runs' times would be as uncertain as that.
-                reading = self.reading(connection)
-            yield connection, reading
+            yield connection, self.ask_for_reading(connection, claiming=True)
 
     def claim_settings(self) -> tuple[sa.ColumnElement[Any], ...]:
         """For the start of a transaction that reads the front of the queue."""
@@ -219,14 +222,27 @@ class Database(Schema):
 
     def reading(self, connection: sa.Connection, *, claiming: bool = False) -> Reading:
         """Asking also notices that a newer release has taken over the tables."""
+        return self.ask_for_reading(connection, claiming=claiming)()
+
+    def ask_for_reading(self, connection: sa.Connection, *, claiming: bool = False) -> Callable[[], Reading]:
+        """Answer a function that waits for it."""
         asked = self.time.elapsed()
         query = _reading_query(self.dialect, self.claim_settings() if claiming else ())
-        ((now, version, limited, *_),) = self.dialect.fetch_all(connection, query, {})
-        runner.check_version(version, self.migrate_command)
-        reading = Reading(self.time.database_time(int(now)), asked, bool(limited))
-        if self.time.elapsed() - asked < _SLOW_ANSWER // 10:
-            self._last_reading = reading
-        return reading
+        rows = self.dialect.fetch_soon(connection, query, {})
+
+        def wait() -> Reading:
+            if not rows:
+                self.dialect.settle(connection)
+            ((now, version, limited, *_),) = rows
+            runner.check_version(version, self.migrate_command)
+            reading = Reading(self.time.database_time(int(now)), asked, bool(limited))
+            took = self.time.elapsed() - asked
+            if took < _SLOW_ANSWER // 10:
+                self._last_reading = reading
+            # The times of the runs that are claimed would be as uncertain as the answer was slow.
+            return self.reading(connection) if claiming and took > _SLOW_ANSWER else reading
+
+        return wait
 
     def now(self, connection: sa.Connection) -> int:
         return self.reading(connection).now

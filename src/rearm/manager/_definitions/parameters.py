@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
-import json
 import sys
 import typing
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
 from typing import Any, Optional
+
+from pydantic_core import from_json
 
 from rearm._engine.callables import is_async, label
 from rearm._errors import InvalidCallError, InvalidInputError
@@ -71,10 +72,11 @@ class Parameters:
 
     def bind(self, params_text: str) -> Callable[[], object]:
         """The body of a run. It converts when it is called, so that parameters that no longer fit fail that run."""
-        params = json.loads(params_text)
-        if not self.typed or all(type(params[name]) in self._converter_in_use(name).takes_as_is for name in params):
-            return partial(self.fn, **params)
-        return partial(self._await if is_async(self.fn) else self._call, params)
+        params = from_json(params_text)
+        for name in params if self.typed else ():
+            if type(params[name]) not in (self._converters.get(name) or self._converter_in_use(name)).takes_as_is:
+                return partial(self._await if is_async(self.fn) else self._call, params)
+        return partial(self.fn, **params)
 
     def _call(self, params: Document) -> Any:
         return self.fn(**{name: self.converter(name).from_json(params[name], f"params.{name}") for name in params})

@@ -34,7 +34,7 @@ class Heartbeat(Chore):
         name, lease, is_news = node.stored_name(), node.settings.lease, abilities != self._told
         node.peers = heartbeats.beat(node.database, node.id, name, self._version, lease, abilities, is_news=is_news)
         self._told = abilities
-        if not node.in_progress.held:
+        if not (is_news or node.in_progress.held):  # A node that has news is about to claim.
             node.database.release_spare_connections()
         return False
 
@@ -104,8 +104,6 @@ class Rearming(Chore):
 class Sweeping(Chore):
     """Mends lost wake-ups. A round takes short steps with pauses between them, however many rows are blocked."""
 
-    waits_at_the_start = True
-
     def __init__(self, node: Node) -> None:
         self._node, self._sweep = node, Sweep()
         self.interval = min(node.settings.lease // 6, 5 * SECOND)
@@ -124,8 +122,6 @@ class Sweeping(Chore):
 
 
 class Pruning(Chore):
-    waits_at_the_start = True
-
     def __init__(self, node: Node) -> None:
         self._node, self._keep = node, node.settings.keep_runs
         self.interval = max(min(self._keep // 2, 60 * SECOND), SECOND // 10)

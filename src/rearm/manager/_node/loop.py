@@ -15,8 +15,8 @@ from rearm._time.durations import SECOND
 from rearm.manager._db.database import Database
 from rearm.manager._errors import OUTAGES
 from rearm.manager._node.places import Lane, rank
-from rearm.manager._node.transactions import Transactions, Work
-from rearm.manager._node.turn import Turn
+from rearm.manager._node.transactions import Transactions
+from rearm.manager._node.turn import Turn, Work
 from rearm.manager._node.upkeep import NEVER
 from rearm.manager._queue import limits, lines
 from rearm.manager._queue.lines import Backlog, Position
@@ -160,7 +160,7 @@ class ClaimLoop:
                 due[lane][text] = first
                 its_rank = in_progress.behind_runs_ahead(line, rank(first - self._offset, line.priority))
                 ranks[lane] = min(ranks.get(lane, its_rank), its_rank)
-        return Work(due, ranks, self._passed)
+        return Work(due, ranks, self._passed, self._offset, now + self._offset, bool(self._pool_limits))
 
     def keep_places(self) -> bool:
         """Between steps, have the pools say when a place is free for the runs that are due. True means that one is."""
@@ -214,7 +214,7 @@ class ClaimLoop:
             self._after_outage()
 
     def write_results(self) -> None:
-        while self._transactions.work(Work({}, {}, {})) is None and self._transactions.has_results():
+        while self._transactions.work(Work({}, {}, {}, self._offset)) is None and self._transactions.has_results():
             pass
 
     def _was_held_up(self, began: int) -> bool:

@@ -24,7 +24,9 @@ from rearm.manager._queue.claims import Claim
 from rearm.manager._queue.outputs import CompleteOutput
 from rearm.manager._queue.records import End, shown_zone
 
-_UNFINISHED = (Outcome.INTERRUPTED, Outcome.MISSED, Outcome.LOST)
+# Python 3.11 is slow to find an enum's members, and every run is compared with these.
+_INTERRUPTED, _LOST, _TIMED_OUT = Outcome.INTERRUPTED, Outcome.LOST, Outcome.TIMED_OUT
+_UNFINISHED = _INTERRUPTED, Outcome.MISSED, _LOST
 
 
 class Owner(Protocol):
@@ -49,6 +51,7 @@ class StoredRun(Attempt):
     output: CompleteOutput | None = None
     _buffer: OutputBuffer | None = None  # Most runs log nothing, and never get one.
     _result: str | None = None
+    _duration = 0
     _is_over = False
 
     def __init__(
@@ -132,7 +135,7 @@ class StoredRun(Attempt):
         if self.abandoned:
             self.outcome = Outcome.MISSED
         elif self.lease_lost or self.engine.time.elapsed() >= self.safe_until:  # The process may have been frozen.
-            self.outcome, self.lease_lost = Outcome.LOST, True
+            self.outcome, self.lease_lost = _LOST, True
         return self.outcome is None
 
     def lose(self) -> None:
@@ -162,6 +165,8 @@ class StoredRun(Attempt):
         return super().retry_follows() or (self._is_cut_short() and (self.recovery_follows() or self.started is None))
 
     def wind_up(self) -> None:
+        if self.started is not None:
+            self._duration = self.engine.time.elapsed() + self.offset - self.started
         self.offset = self.highest_offset  # Delays count from the run's end, which must therefore not be put early.
 
     def record(self) -> RunRecord:
@@ -173,15 +178,12 @@ class StoredRun(Attempt):
         return self._record
 
     def report(self) -> None:
-        if self.outcome is Outcome.TIMED_OUT:
+        outcome = self.outcome
+        if outcome is _TIMED_OUT:
             self._owner.timed_out(self, self._end(self.engine.time.elapsed()))
-        if self.outcome is not Outcome.LOST:  # That is announced by whichever node logs it.
+        if outcome is not _LOST:  # That is announced by whichever node logs it.
             super().report()
-        if (
-            self.outcome is Outcome.INTERRUPTED
-            and self._is_cut_short()
-            and not (self.lease_lost or self.retry_follows())
-        ):
+        if outcome is _INTERRUPTED and self._is_cut_short() and not (self.lease_lost or self.retry_follows()):
             self.engine.report(self.error or self._cut_by_shutdown(), self._name)
 
     def hand_back(self) -> None:
@@ -203,10 +205,20 @@ class StoredRun(Attempt):
         outcome, cut_short = self.outcome, self._is_cut_short()
         error_class = error = None
         if cut_short and self.lease_lost:
-            outcome, error_class, error = Outcome.LOST, RunLost.__name__, leases.lease_ran_out(self.node())
+            outcome, error_class, error = _LOST, RunLost.__name__, leases.lease_ran_out(self.node())
         elif self.error is not None:
             error_class, error = error_name(self.error), self.record().error
-        if outcome is Outcome.INTERRUPTED:
+        if outcome is _INTERRUPTED:
             error_class = RunInterrupted.__name__
-        time, started, completed = ended + self.offset, self.started, self.completed
-        return End(outcome, time, error_class, error, self.retry_in, cut_short, started, completed, self._result)
+        return End(
+            outcome,
+            ended + self.offset,
+            error_class,
+            error,
+            self.retry_in,
+            cut_short,
+            self.started,
+            self.completed,
+            self._result,
+            self._duration,
+        )

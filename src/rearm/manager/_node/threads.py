@@ -123,6 +123,7 @@ class NodeThreads:
         upkeep = self._node.upkeep
         listener, listening = self._listen()
         upkeep.prepare_for_start()
+        upkeep.put_off_the_rest()
         self._first_round.set()
         while not self._loop_ended.is_set():
             upkeep.do_what_is_due(closing=self._engine.phase == CLOSED)

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from rearm._engine.core import CLOSED, Engine
 from rearm._time.durations import SECOND
@@ -21,30 +20,18 @@ from rearm.manager._errors import DatabaseUnavailableError
 from rearm.manager._node import faulty_rows
 from rearm.manager._node.announcer import Announcer
 from rearm.manager._node.flight import Flight
-from rearm.manager._node.places import Lane, Places, rank
+from rearm.manager._node.places import Places, rank
 from rearm.manager._node.runs_in_progress import RunsInProgress
 from rearm.manager._node.stored_run import StoredRun
-from rearm.manager._node.turn import RatedClaims, Turn
+from rearm.manager._node.turn import NewLimit, RatedClaims, Turn, Work
 from rearm.manager._node.upkeep import NEVER
 from rearm.manager._queue import leases, wake_ups
-from rearm.manager._queue.lines import Position
 from rearm.manager._queue.rows import Line
 from rearm.manager._queue.transaction import Client, Transaction
 
 _MOST_RESULTS = 2 * LARGEST_BATCH  # A transaction writes more results than it claims runs, so that it can catch up.
 _LEAST_TO_OVERLAP = 100  # The commit of fewer claims is not worth a thread.
 _MOST_TRIES_AT_WAKE_UPS = 5  # After that they are left to the sweep.
-
-
-class Work(NamedTuple):
-    """What a transaction is to do, beside writing results and renewing leases."""
-
-    due: dict[Lane, dict[str, int]]  # The first due time of each line that it is to claim from.
-    ranks: dict[Lane, int]
-    passed: dict[str, Position]
-    reap: bool = False
-    wake_others: bool = False
-    overlaps: bool = False  # It need not wait for the turn before it, or for its own commit.
 
 
 class Transactions:
@@ -142,7 +129,7 @@ class Transactions:
 
     def _recover_from(self, turn: Turn | None, error: BaseException) -> None:
         self._pace = 0
-        if isinstance(error, Deadlock):
+        if isinstance(error, (Deadlock, NewLimit)):
             return
         is_outage = isinstance(error, (DatabaseUnavailableError, OSError, MemoryError))
         if is_outage or not isinstance(error, Exception) or turn is None or turn.transaction.rows.first is None:
@@ -155,13 +142,15 @@ class Transactions:
 
     def _make(self, work: Work, flight: Flight) -> None:
         client = self._client()
-        with client.database.claiming() as (connection, reading):
+        with client.database.claiming_ahead_of_the_clock() as (connection, read_clock):
             transaction = Transaction(client, connection, waits=False)
-            flight.turn = turn = Turn(transaction, reading, self.in_progress, self._lease, work.passed)
+            transaction.read_clock = read_clock
+            flight.turn = turn = Turn(transaction, work, self.in_progress, self._lease)
             if work.overlaps:
                 self._decide_overlapped(turn, work)
             else:
                 self._decide(turn, work)
+            turn.compare_with_reading()
             self._pace = len(turn.claiming.claims) if turn.is_plain else 0
             flight.has_decided()
             turn.claiming.finish()
@@ -189,7 +178,7 @@ class Transactions:
         with engine.lock:
             self.claiming = bool(work.due) and engine.phase != CLOSED and not (singly and transaction.rows.first)
         if self.claiming:  # More places may have come free since the loop borrowed some.
-            turn.claim(work.due, self.places.borrow(work.ranks, 0 if self.batch_size == 1 else most), self.places, most)
+            turn.claim(self.places.borrow(work.ranks, 0 if self.batch_size == 1 else most), self.places, most)
         turn.take_over(self._keys_to_pass, self._children_to_check)
 
     def _decide_overlapped(self, turn: Turn, work: Work) -> None:
@@ -200,7 +189,7 @@ class Transactions:
         with self._engine.lock:
             self.claiming = self._engine.phase != CLOSED
         if self.claiming:
-            turn.claim(work.due, {}, self.places, self.batch_size)
+            turn.claim({}, self.places, self.batch_size)
 
     def _take_in(self, turn: Turn) -> None:
         """The transaction has committed: start what it claimed, and let go of what it completed."""

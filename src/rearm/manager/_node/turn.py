@@ -27,6 +27,27 @@ _CLOCK_SLACK = 2_000  # Two readings of the database's clock may disagree by thi
 _START_SLACK = 20_000  # A body's first line may come this long after the time that its run has as its start.
 
 
+class Work(NamedTuple):
+    """What a turn is to do, beside writing results and renewing leases.
+
+    It has what the loop knows of the database, so that the turn can lock rows before its own reading has come.
+    """
+
+    due: dict[Lane, dict[str, int]]  # The first due time of each line that it is to claim from.
+    ranks: dict[Lane, int]
+    passed: dict[str, Position]
+    offset: int  # From this process's elapsed time to the database's, at the least.
+    now: int = 0  # The database's time, at the least.
+    limits_pools: bool = False
+    reap: bool = False
+    wake_others: bool = False
+    overlaps: bool = False  # It need not wait for the turn before it, or for its own commit.
+
+
+class NewLimit(Exception):
+    """A pool has been given a limit since the loop last looked, so the turn's claims must not stand."""
+
+
 class RatedClaims(NamedTuple):
     """Claims in a pool with a rate, which does not know yet when they began."""
 
@@ -41,21 +62,11 @@ class Turn:
     The loop may go on from how far its claims have got before that, as after a rollback it looks again.
     """
 
-    def __init__(
-        self,
-        transaction: Transaction,
-        reading: Reading,
-        in_progress: RunsInProgress,
-        lease: int,
-        passed: dict[str, Position],
-    ) -> None:
-        self.transaction, self.reading, self._in_progress = transaction, reading, in_progress
-        transaction.now, self._lease = reading.now, lease
-        # From this process's elapsed time to the database's, at the least and at the most.
-        self.offset = reading.now - transaction.database.time.elapsed()
-        self.highest_offset = reading.now - reading.asked
+    def __init__(self, transaction: Transaction, work: Work, in_progress: RunsInProgress, lease: int) -> None:
+        self.transaction, self._work, self._in_progress, self._lease = transaction, work, in_progress, lease
+        self.offset = work.offset
         self.endings = Endings(transaction)
-        self.claiming = Claiming(transaction, self.endings, lease, passed)
+        self.claiming = Claiming(transaction, self.endings, lease, work.passed, work.now)
 
         self.pace = 0  # How many runs the turn before it claimed, if their results have yet to come.
         self.takes_one_row = False  # It is looking for the row that made an earlier turn fail.
@@ -79,6 +90,23 @@ class Turn:
         self.old_keys: set[str] = set()  # These two are the wake-ups that earlier turns left to it.
         self.old_children: set[str] = set()
         self._has_met_a_limit = False
+
+    @property
+    def reading(self) -> Reading:
+        return self.transaction.reading
+
+    @property
+    def highest_offset(self) -> int:
+        """From this process's elapsed time to the database's, at the most."""
+        return self.reading.now - self.reading.asked
+
+    def compare_with_reading(self) -> None:
+        """The loop's offset stands if it can be true, as it may come from a quicker answer."""
+        reading = self.reading
+        if reading.limits_pools and not self._work.limits_pools and self.claiming.claims:
+            raise NewLimit
+        lowest = reading.now - self.transaction.database.time.elapsed()
+        self.offset = self.offset if lowest <= self.offset <= self.highest_offset else lowest
 
     @property
     def made_progress(self) -> bool:
@@ -136,9 +164,9 @@ class Turn:
 
     # Claiming.
 
-    def claim(self, due: dict[Lane, dict[str, int]], borrowed: dict[Lane, int], places: Places, most: int) -> None:
-        """`due` has the first due time of each line, lane by lane."""
-        pool_limits = limits.read_limits(self.transaction.connection) if self.reading.limits_pools else {}
+    def claim(self, borrowed: dict[Lane, int], places: Places, most: int) -> None:
+        due = self._work.due
+        pool_limits = limits.read_limits(self.transaction.connection) if self._work.limits_pools else {}
         for pool in dict.fromkeys(lane.pool for lane in due):
             lanes = [lane for lane in (Lane(pool, True), Lane(pool, False)) if lane in due]
             free, limit = sum(borrowed.get(lane, 0) for lane in lanes), pool_limits.get(pool, limits.NO_LIMIT)
@@ -182,7 +210,7 @@ class Turn:
         for (priority, suspect), texts in groupby(
             by_rank, lambda text: (Line.read(text).priority, Line.read(text).suspect)
         ):
-            until = self.reading.now
+            until = self._work.now
             if next_in_memory is not None:
                 until = min(until, next_in_memory + priority * PRIORITY_STEP + self.highest_offset + _CLOCK_SLACK)
             fronts = {text: first_due[text] for text in texts if first_due[text] <= until}

@@ -17,7 +17,6 @@ class Chore(ABC):
 
     interval: int
     precedes_the_start = False  # The scheduler's `start` waits for it, within limits.
-    waits_at_the_start = False  # It lets a node that has just started see to the runs that are due first.
     lasts_until_the_end = False  # It goes on during a shutdown, for as long as the node holds a run.
     due_at = 0
     failed = False
@@ -53,7 +52,11 @@ class Upkeep:
         for chore in self.chores:
             if chore.precedes_the_start:
                 self.perform(chore)
-            elif chore.waits_at_the_start:
+
+    def put_off_the_rest(self) -> None:
+        """Let a node that has just started see to the runs that are due first."""
+        for chore in self.chores:
+            if not chore.precedes_the_start:
                 chore.due_at = self._time.elapsed() + min(chore.interval, SECOND)
 
     def do_what_is_due(self, *, closing: bool = False) -> None:

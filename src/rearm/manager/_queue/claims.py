@@ -61,14 +61,20 @@ class Claim:
 class Claiming:
     """Gathers a transaction's claims. `finish` logs them, which gives them their fencing tokens."""
 
-    def __init__(self, transaction: Transaction, endings: Endings, lease: int, passed: dict[str, Position]) -> None:
-        """`passed` is how far earlier claims have got in each line."""
-        self._passed = passed
-        self._transaction, self._endings, self.lease_until = transaction, endings, transaction.now + lease
+    def __init__(
+        self, transaction: Transaction, endings: Endings, lease: int, passed: dict[str, Position], due_by: int
+    ) -> None:
+        """`passed` is how far earlier claims have got in each line. Rows that are due after `due_by` are left."""
+        self._transaction, self._endings, self._length_of_lease = transaction, endings, lease
+        self._passed, self._due_by = passed, due_by
         self.claims: list[Claim] = []
         self.reached: dict[str, Position | None] = {}  # For each line that was read: how far, or None if to its end.
         self.served: set[str] = set()  # The lines in which it got somewhere.
         self.is_plain = True  # Each row that it met could be given back, and has no key or job that waits for it.
+
+    @property
+    def lease_until(self) -> int:
+        return self._transaction.now + self._length_of_lease
 
     def claim(self, first_due: dict[str, int], until: int, places: int, ahead: int = 0) -> list[Claim]:
         """Claim from these lines for so many free `places`, and up to `ahead` more that can be given back."""
@@ -96,11 +102,12 @@ class Claiming:
             is_full, locked = len(found_rows) == share, transaction.rows.take(found_rows)
             has_more = is_full and locked
             self.reached[line] = _position(locked[-1]) if has_more else None
-            if not has_more and until < transaction.now:  # The line must keep its place among the runs in memory.
+            if not has_more and until < self._due_by:  # The line must keep its place among the runs in memory.
                 later = lines.first_after(transaction.connection, line, until)
                 self.reached[line] = None if later is None else Position(later)
                 self.served.add(line)
-            rows += [row for row in locked if row.state == WAITING and row.line == line]
+            now = transaction.now  # It is before `until` if the database's clock has been set back.
+            rows += [row for row in locked if row.state == WAITING and row.line == line and row.due <= now]
         if len(shares) > 1:
             rows.sort(key=lambda row: (row.due, row.occurrence))
         return rows
@@ -219,8 +226,9 @@ class Claiming:
         transaction = self._transaction
         if unlogged := [claim for claim in self.claims if not claim.run_id]:
             transaction.flush_other_tables()  # Slots that were passed over come before the run in the log.
-            entries = (records.new_record(transaction, each.row, each.options, each.params) for each in unlogged)
-            ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, entries))
+            rows, options = [each.row for each in unlogged], [each.options for each in unlogged]
+            columns = records.new_records(transaction, rows, options, [each.params for each in unlogged])
+            ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, columns=columns))
             for claim, id in zip(unlogged, ids, strict=True):
                 claim.run_id = claim.row.run_id = id
             transaction.witness = ids[0]

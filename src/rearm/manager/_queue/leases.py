@@ -154,7 +154,7 @@ def note_timeouts(transaction: Transaction, endings: Endings, timeouts: dict[Cla
 def complete(transaction: Transaction, endings: Endings, results: dict[Claim, End]) -> Completion:
     rows, refused = _lock_rows(transaction, list(results))
     ready = set(endings.prepare(list(rows.values())))
-    done, not_retried = [], []
+    done, not_retried, finals = [], [], set()
     for claim, row in rows.items():
         if row not in ready:
             continue
@@ -167,12 +167,14 @@ def complete(transaction: Transaction, endings: Endings, results: dict[Claim, En
             final = end.retry_in is None
         else:
             final = endings.end_attempt(row, options, end)
-        records.log_end(transaction, claim.run_id, end, final=final)
         done.append(claim)
-        if end.outcome is Outcome.LOST:
+        if final:
+            finals.add(claim.run_id)
+        if end.cut_short and end.outcome is Outcome.LOST:
             _announce_lost(transaction, claim.row, claim.options, end, transaction.client.node, final=final)
         elif final and end.retry_in is not None:
             not_retried.append(claim)
+    records.log_ends(transaction, {claim.run_id: results[claim] for claim in done}, finals)
     return Completion(done, refused, not_retried)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from rearm.manager._db.dialects.batch import Batch, by_column
+from rearm.manager._db.dialects.batch import Batch, Columns
 from rearm.manager._queue.rows import QueueRow, ScheduleRow
 
 Row = TypeVar("Row", QueueRow, ScheduleRow)
@@ -100,8 +100,14 @@ class LockedRows(Generic[Row]):
         if removed:
             yield Batch("delete", table, columns={"id": removed})
         if added:
-            yield Batch("insert", table, columns=by_column(names, added))
+            yield Batch("insert", table, columns=_by_column(names, added))
         for olds, news in (alike[each] for each in sorted(alike, key=str)):
-            before, after = by_column(names, olds), by_column(names, news)
+            before, after = _by_column(names, olds), _by_column(names, news)
             written = {name: column for name, column in after.items() if name == "id" or column != before[name]}
             yield Batch("update", table, columns=written)
+
+
+def _by_column(names: Sequence[str], cells: list[Any]) -> Columns:
+    """`cells` has the values of one row after another."""
+    width = len(names)
+    return {name: cells[position::width] for position, name in enumerate(names)}

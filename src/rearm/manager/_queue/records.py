@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import tzinfo
+from operator import attrgetter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,13 +12,15 @@ import sqlalchemy as sa
 from rearm._run import Outcome, RunRecord
 from rearm._schedule.occurrence import Missed
 from rearm._time.instants import optional_datetime, to_datetime
-from rearm.manager._db.dialects.batch import Batch, Values
+from rearm.manager._db.dialects.batch import Batch, Columns, Values
 from rearm.manager._db.tables import runs
 from rearm.manager._definitions import CheckedOptions, masked_text
 from rearm.manager._queue.rows import QueueRow
 from rearm.manager._queue.transaction import Transaction
 
 EXPIRED = "Expired"  # This stands for the error's class where an occurrence was too late to start.
+
+_AS_IN_THE_ROW = "task_id", "occurrence", "shard", "shards", "scheduled_at", "attempt", "handler", "pool"
 
 
 class End(NamedTuple):
@@ -32,11 +35,8 @@ class End(NamedTuple):
     started: int | None = None
     completed: int | None = None
     result: str | None = None
+    duration: int = 0  # By the node's own clock, which the time that the database takes to answer does not blur.
     was_told: bool = False  # Its failure raised an alert when it timed out.
-
-    @property
-    def duration(self) -> int:
-        return self.time - (self.started or self.time)
 
 
 def shown_zone(options: CheckedOptions | None) -> tzinfo | None:
@@ -45,27 +45,26 @@ def shown_zone(options: CheckedOptions | None) -> tzinfo | None:
     return options.zone if options is not None and is_local else None
 
 
-def new_record(transaction: Transaction, row: QueueRow, options: CheckedOptions | None, params: str | None) -> Values:
-    """The record of the row's latest attempt, as it begins."""
-    zone, secrets = shown_zone(options), () if options is None else options.secrets
+def new_records(
+    transaction: Transaction,
+    rows: Sequence[QueueRow],
+    options: Sequence[CheckedOptions | None],
+    params: Sequence[str | None],
+) -> Columns:
+    """The record of each row's latest attempt, as it begins."""
+    now, node = transaction.now, transaction.client.node
+    alike = {"started_at": now, "logged_at": now, "outcome": "running", "passed_over": False, "final": False}
+    zones = {each: None if (zone := shown_zone(each)) is None else str(zone) for each in set(options)}
     return {
-        "task_id": row.task_id,
-        "occurrence": row.occurrence,
-        "shard": row.shard,
-        "shards": row.shards,
-        "scheduled_at": row.scheduled_at,
-        "attempt": row.attempt,
-        "started_at": transaction.now,
-        "logged_at": transaction.now,
-        "outcome": "running",
-        "passed_over": False,
-        "final": False,
-        "node": transaction.client.node,
-        "zone": None if zone is None else str(zone),
-        "handler": row.handler,
-        "pool": row.pool,
-        "params": None if params is None or params == "{}" else masked_text(params, secrets),
-        "meta": None if row.meta is None else masked_text(row.meta),
+        **{name: list(map(attrgetter(name), rows)) for name in _AS_IN_THE_ROW},
+        **{name: [value] * len(rows) for name, value in alike.items()},
+        "node": [node] * len(rows),
+        "zone": [zones[each] for each in options],
+        "params": [
+            None if text is None or text == "{}" else masked_text(text, () if each is None else each.secrets)
+            for text, each in zip(params, options, strict=True)
+        ],
+        "meta": [row.meta and masked_text(row.meta) for row in rows],
     }
 
 
@@ -76,21 +75,30 @@ def had_other_params(transaction: Transaction, row: QueueRow, options: CheckedOp
     return record is not None and (record.params or "{}") != masked_text(params, options.secrets)
 
 
-def log_end(transaction: Transaction, run_id: int, end: End, *, final: bool) -> None:
-    storable = transaction.database.storable
-    values = {
-        "id": run_id,
-        "started_at": end.started,
-        "completed_at": end.completed,
-        "logged_at": transaction.now,
-        "outcome": "failed" if final and end.outcome is Outcome.POSTPONED else end.outcome.value,
-        "final": final,
-        "error": None if end.error is None else storable(end.error),
-        "error_class": None if end.error_class is None else storable(end.error_class)[:190],
-        "result": end.result,
+def log_ends(transaction: Transaction, ends: dict[int, End], final: Container[int]) -> None:
+    """`ends` has them by their runs' ids, and `final` the ids of those that no retry or recovery follows."""
+    if not ends:
+        return
+    storable, postponed = transaction.database.storable, Outcome.POSTPONED
+    columns: Columns = {
+        "id": list(ends),
+        "started_at": [end.started for end in ends.values()],
+        "completed_at": [end.completed for end in ends.values()],
+        "logged_at": [transaction.now] * len(ends),
+        "outcome": [
+            "failed" if end.outcome is postponed and id in final else str(end.outcome) for id, end in ends.items()
+        ],
+        "final": [id in final for id in ends],
+        "error": [end.error and storable(end.error) for end in ends.values()],
+        "error_class": [end.error_class and storable(end.error_class)[:190] for end in ends.values()],
+        "result": [end.result for end in ends.values()],
     }
-    transaction.update(runs, values)
-    transaction.witness = run_id
+    transaction.update(runs, columns)
+    transaction.witness = next(iter(ends))
+
+
+def log_end(transaction: Transaction, run_id: int, end: End, *, final: bool) -> None:
+    log_ends(transaction, {run_id: end}, [run_id] if final else [])
 
 
 def log_missed(
@@ -120,7 +128,8 @@ def log_passed_over(
 
 
 def _missed(transaction: Transaction, row: QueueRow, options: CheckedOptions | None, cause: str | None) -> Values:
-    record = new_record(transaction, row, options, None if options is None else row.params)
+    columns = new_records(transaction, [row], [options], [None if options is None else row.params])
+    record = {name: value for name, (value,) in columns.items()}
     record.update(attempt=row.attempt + 1, started_at=None, outcome="missed", final=True)
     record.update(error=cause and transaction.database.storable(cause), error_class=cause and EXPIRED)
     return record

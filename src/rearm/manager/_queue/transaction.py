@@ -6,8 +6,8 @@ a lock. A node never does: it passes over the row, and comes back to it later.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache, cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from rearm._run import RunRecord
 from rearm.manager._alerts.rules import Ended, LateSlot
 from rearm.manager._db.columns import AnyRow, Query, by_index
-from rearm.manager._db.database import Database
+from rearm.manager._db.database import Database, Reading
 from rearm.manager._db.dialects.base import Dialect
-from rearm.manager._db.dialects.batch import Batch, Values, Verb, chunks
+from rearm.manager._db.dialects.batch import Batch, Columns, Values, Verb, chunks
 from rearm.manager._db.tables import queue, schedules
 from rearm.manager._definitions.saved_calendars import SavedCalendars
 from rearm.manager._queue.locked_rows import Change, LockedRows
@@ -59,6 +59,8 @@ class Transaction:
     def __init__(self, client: Client, connection: sa.Connection, *, waits: bool, is_joined: bool = False) -> None:
         self.client, self.database, self.connection, self.waits = client, client.database, connection, waits
         self.dialect = client.database.dialect
+        self.read_clock: Callable[[], Reading] = partial(client.database.reading, connection)
+        self._reading: Reading | None = None
         self._has_old_snapshot = is_joined and self.dialect.locks_gaps
         self.calendars = SavedCalendars(client.database)
         self.rows = LockedRows(queue, QueueRow, QUEUE_COLUMNS)
@@ -80,10 +82,19 @@ class Transaction:
         self.unreadable: list[tuple[str, Exception]] = []
         self.witness: int | None = None  # A record that it wrote, by which a lost commit can be looked up.
 
-    @cached_property
+    @property
+    def reading(self) -> Reading:
+        """This is read when first needed, which is after any wait for a row's lock.
+
+        It is no `cached_property`, as in Python 3.11 all transactions would then wait for the one that is reading.
+        """
+        if self._reading is None:
+            self._reading = self.read_clock()
+        return self._reading
+
+    @property
     def now(self) -> int:
-        """This is read when first needed, which is after any wait for a row's lock."""
-        return self.database.now(self.connection)
+        return self.reading.now
 
     def serial(self, count: int = 1) -> int:
         return self.database.serials(self.now, count)
@@ -148,19 +159,21 @@ class Transaction:
     # Writing.
 
     def insert(self, table: sa.Table, values: Values) -> None:
-        self._batch("insert", table).add(values)
+        self._add("insert", table, {name: [value] for name, value in values.items()})
 
-    def update(self, table: sa.Table, values: Values) -> None:
-        self._batch("update", table).add(values)
+    def update(self, table: sa.Table, columns: Columns) -> None:
+        self._add("update", table, columns)
 
     def delete(self, table: sa.Table, keys: Values) -> None:
-        self._batch("delete", table, tuple(keys)).add(keys)
+        self._add("delete", table, {name: [value] for name, value in keys.items()}, tuple(keys))
 
-    def _batch(self, verb: Verb, table: sa.Table, keys: tuple[str, ...] = ("id",)) -> Batch:
-        """The rows that it gets must all have the same columns."""
+    def _add(self, verb: Verb, table: sa.Table, columns: Columns, keys: tuple[str, ...] = ("id",)) -> None:
+        """The rows that are added for one verb and table must all have the same columns."""
         if (verb, table) not in self._others:
-            self._others[verb, table] = Batch(verb, table, keys=keys)
-        return self._others[verb, table]
+            self._others[verb, table] = Batch(verb, table, keys=keys, columns=columns)
+            return
+        for name, column in self._others[verb, table].columns.items():
+            column += columns[name]
 
     def flush(self) -> None:
         """PostgreSQL writes each batch while the next is being worked out."""

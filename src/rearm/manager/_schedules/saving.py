@@ -281,7 +281,7 @@ def _save_chunk(transaction: Transaction, chunk: Sequence[CheckedDefinition]) ->
     """Most ids are new. Their rows are worked out on the side, and those that the queue takes need no more."""
     simple = [checked for checked in chunk if "trigger" not in checked.schedule]
     side = Transaction(transaction.client, transaction.connection, waits=True)
-    side.now = transaction.now
+    side.read_clock = lambda: transaction.reading
     revisions = last_revisions(transaction, [checked.id for checked in simple if not checked.transient])
     vacant = {each.id: side.rows.put(QueueRow(each.id, each.id, revision=revisions.get(each.id, 0))) for each in simple}
     by_id = {each.id: write_definition(side, vacant[each.id], each, None) for each in simple}

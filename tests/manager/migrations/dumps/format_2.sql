@@ -41,7 +41,7 @@ CREATE TABLE rearm_queue (
   behind VARCHAR(250) COLLATE "C",
   awaited BOOLEAN NOT NULL,
   search_text TEXT,
-  PRIMARY KEY (id)
+  PRIMARY KEY (id) WITH (fillfactor = 45)
 ) WITH (fillfactor = 85, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 50);
 CREATE INDEX rearm_queue_expiry ON rearm_queue (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX rearm_queue_key ON rearm_queue (key, key_place, occurrence) WHERE key_place IS NOT NULL;

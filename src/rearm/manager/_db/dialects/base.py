@@ -99,6 +99,10 @@ class Dialect(ABC):
         """The rows of a query that is made often, each to be read by position."""
         return list(connection.execute(query, values).all())
 
+    def fetch_soon(self, connection: sa.Connection, query: Query, values: Values) -> list[Sequence[Any]]:
+        """Likewise, but the list may stay empty until `settle`, or until the next read, whose round trip it shares."""
+        return self.fetch_all(connection, query, values)
+
     def among(self, column: sa.Column[Any], name: str) -> sa.ColumnElement[bool]:
         """The condition that a key is in the list that is bound as `name`, as `listed` gives it."""
         return column.in_(sa.bindparam(name, expanding=True))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -25,7 +24,7 @@ class Batch:
         self,
         verb: Verb,
         table: sa.Table,
-        rows: Iterable[Values] = (),
+        rows: Sequence[Values] = (),
         keys: tuple[str, ...] = ("id",),
         *,
         columns: Columns | None = None,
@@ -33,21 +32,7 @@ class Batch:
     ) -> None:
         """The rows may be given as `columns` instead. `shared` has more columns, which are the same in every row."""
         self.verb, self.table, self.keys, self.shared = verb, table, keys, shared or {}
-        self._names: tuple[str, ...] = ()
-        self._cells: list[Any] = []
-        if columns is not None:
-            self.columns = columns
-        for row in rows:
-            self.add(row)
-
-    def add(self, row: Values) -> None:
-        """Rows are added before the batch is first read."""
-        self._names = self._names or tuple(row)
-        self._cells += map(row.__getitem__, self._names)
-
-    @cached_property
-    def columns(self) -> Columns:
-        return by_column(self._names, self._cells)
+        self.columns = columns or {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -66,12 +51,6 @@ class Batch:
             else:
                 agreed[name] = column[0]
         return agreed, varying
-
-
-def by_column(names: Sequence[str], cells: list[Any]) -> Columns:
-    """`cells` has the values of one row after another."""
-    width = len(names)
-    return {name: cells[position::width] for position, name in enumerate(names)}
 
 
 def chunks(items: Sequence[Any], size: int = LARGEST_BATCH) -> Iterator[Sequence[Any]]:

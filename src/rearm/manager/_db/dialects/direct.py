@@ -19,43 +19,46 @@ PIPELINE = "rearm_pipeline"  # Its key in a connection's `info`. A caller's conn
 _WITH_NUMBERED_PARAMETERS = psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
 
-def send(connection: sa.Connection, statement: Any, values: Values) -> None:
-    """Start a statement. Its error may come from whatever uses the connection next."""
+def send(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
+    """Start a statement. Its rows are in the list, or its error is raised, when the connection is next waited for."""
     if (pipeline := connection.info.get(PIPELINE)) is None:
-        connection.execute(statement, values)
-        return
+        result = connection.execute(statement, values)
+        return list(result) if result.returns_rows else []
     if not connection.in_transaction():
         connection.begin()
-    _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values))
+    rows: list[Any] = []
+    _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values), rows=rows)
+    return rows
 
 
-def settle(connection: sa.Connection) -> list[Any]:
-    """Wait for what has been sent, and answer the rows of the last statement."""
-    pipeline = None if connection.invalidated else connection.info.get(PIPELINE)
-    return [] if pipeline is None else _as_sqlalchemy_would(connection, pipeline.receive)
+def settle(connection: sa.Connection) -> None:
+    """Wait for what has been sent."""
+    if not connection.invalidated and (pipeline := connection.info.get(PIPELINE)) is not None:
+        _as_sqlalchemy_would(connection, pipeline.receive)
 
 
 def fetch_all(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
-    if PIPELINE not in connection.info:
-        return list(connection.execute(statement, values))
-    send(connection, statement, values)
-    return settle(connection)
+    rows = send(connection, statement, values)
+    settle(connection)
+    return rows
 
 
 def fetch_and_commit(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
     """The statement is a transaction of its own, in one round trip."""
+    rows: list[Any] = []
     if (pipeline := connection.info.get(PIPELINE)) is None:
-        rows = fetch_all(connection, statement, values)
+        rows += connection.execute(statement, values)
         connection.commit()
-        return rows
-    _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values), alone=True)
-    return settle(connection)
+    else:
+        _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values), rows=rows, alone=True)
+        settle(connection)
+    return rows
 
 
-def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., Any], *args: Any, **keywords: Any) -> None:
     """Wrap the driver's errors, and give up a connection that is broken or was interrupted."""
     try:
-        return call(*args, **keywords)
+        call(*args, **keywords)
     except connection.dialect.loaded_dbapi.Error as error:
         dialect, broken = connection.dialect, connection.info[PIPELINE].closed
         if broken:

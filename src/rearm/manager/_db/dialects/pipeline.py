@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
@@ -24,6 +24,16 @@ _MOST_PREPARED = 200
 _SUCCESSES = ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK, ExecStatus.PIPELINE_SYNC
 
 
+class _Awaited(NamedTuple):
+    """A result that is to come."""
+
+    rows: list[Any] | None = None  # Where its rows are to go.
+    prepares: str = ""  # The text of the statement, if the result is that of its preparation.
+
+
+_NO_ROWS = _Awaited()
+
+
 class Pipeline(psycopg.Connection[Any]):
     """Whatever else uses the connection first waits for what has been sent, and gets its error."""
 
@@ -34,37 +44,38 @@ class Pipeline(psycopg.Connection[Any]):
         self._converter = Transformer(self)
         self._names: dict[str, bytes] = {}  # Of the prepared statements, by their text.
         self._numbers = count()
-        self._awaited: list[str | None] = []  # One for each result to come, with the text if it is of a preparation.
+        self._awaited: list[_Awaited] = []
 
-    def send(self, sql: str, values: Sequence[Any], *, alone: bool = False) -> None:
-        """Start a statement. It begins a transaction if there is none, unless it is to commit `alone`."""
+    def send(self, sql: str, values: Sequence[Any], *, rows: list[Any] | None = None, alone: bool = False) -> None:
+        """Start a statement, whose `rows` will be filled in when it is received.
+
+        It begins a transaction if there is none, unless it is to commit `alone`.
+        """
         pgconn, parameters = self.pgconn, self._converter.dump_sequence(values, [PyFormat.TEXT] * len(values))
         if not self._awaited:
             pgconn.enter_pipeline_mode()
             if pgconn.transaction_status == TransactionStatus.IDLE and not alone:
                 self._command(b"BEGIN ISOLATION LEVEL READ COMMITTED")
         pgconn.send_query_prepared(self._names.get(sql) or self._prepare(sql), parameters, None, Format.BINARY)
-        self._awaited.append(None)
+        self._awaited.append(_Awaited(rows))
         self._synchronize()
 
-    def receive(self) -> list[Any]:
-        """Wait for all that has been sent, and answer the rows of the last statement."""
+    def receive(self) -> None:
+        """Wait for all that has been sent."""
         if not self._awaited:
-            return []
+            return
         awaited, self._awaited = self._awaited, []
-        results: list[PGresult] = self.wait(self._results(len(awaited)))
+        results = list(zip(self.wait(self._results(len(awaited))), awaited, strict=True))
         self.pgconn.exit_pipeline_mode()
-        if failed := [each for each in zip(results, awaited, strict=True) if each[0].status not in _SUCCESSES]:
-            for _, unprepared in failed:
-                self._names.pop(unprepared or "", None)
+        if failed := [(result, each) for result, each in results if result.status not in _SUCCESSES]:
+            for _, each in failed:
+                self._names.pop(each.prepares, None)
             raise error_from_result(failed[0][0], self.info.encoding)
-        last = results[-2]  # The very last only marks the end.
-        if not last.ntuples:
-            return []
-        self._converter.set_pgresult(last)
-        rows: list[Any] = self._converter.load_rows(0, last.ntuples, tuple)
+        for result, (rows, _) in results:
+            if rows is not None and result.ntuples:
+                self._converter.set_pgresult(result)
+                rows += self._converter.load_rows(0, result.ntuples, tuple)
         self._converter.set_pgresult(None)
-        return rows
 
     def commit(self) -> None:
         if self._awaited:
@@ -87,7 +98,7 @@ class Pipeline(psycopg.Connection[Any]):
 
     def _command(self, sql: bytes) -> None:
         self.pgconn.send_query_params(sql, None)
-        self._awaited.append(None)
+        self._awaited.append(_NO_ROWS)
 
     def _prepare(self, sql: str) -> bytes:
         if len(self._names) >= _MOST_PREPARED:
@@ -95,13 +106,13 @@ class Pipeline(psycopg.Connection[Any]):
             self._names.clear()
         name = self._names[sql] = b"rearm_%d" % next(self._numbers)
         self.pgconn.send_prepare(name, sql.encode())
-        self._awaited.append(sql)
+        self._awaited.append(_Awaited(prepares=sql))
         return name
 
     def _synchronize(self) -> None:
         """Only after this does the server count the transaction as idle, and so end it if this process freezes."""
         self.pgconn.pipeline_sync()
-        self._awaited.append(None)
+        self._awaited.append(_NO_ROWS)
         if self.pgconn.flush():
             awaited, self._awaited = self._awaited, []
             self.wait(self._rest_of_the_request())

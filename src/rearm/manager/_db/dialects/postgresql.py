@@ -78,6 +78,9 @@ class PostgreSQL(Dialect):
     def fetch_all(self, connection: sa.Connection, query: Query, values: Values) -> list[Sequence[Any]]:
         return direct.fetch_all(connection, query, values)
 
+    def fetch_soon(self, connection: sa.Connection, query: Query, values: Values) -> list[Sequence[Any]]:
+        return direct.send(connection, query, values)
+
     def at_or_after(self, first: sa.Column[Any], second: sa.Column[Any]) -> sa.ColumnElement[bool]:
         return sa.tuple_(first, second) >= sa.tuple_(*(sa.bindparam(c.name, type_=c.type) for c in (first, second)))
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql
 
 from rearm.manager._db.dialects.batch import Batch, Values
@@ -14,7 +14,9 @@ from rearm.manager._db.tables import runs
 
 _TYPES: dict[type, sa.types.TypeEngine[Any]] = {int: sa.BigInteger(), bool: sa.Boolean(), str: sa.Text()}
 
-encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+def encode(value: object) -> str:
+    return to_json(value).decode()
 
 
 def json_items(name: str) -> sa.ColumnElement[Any]:

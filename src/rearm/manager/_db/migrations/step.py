@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 
+class Storage(NamedTuple):
+    """PostgreSQL's storage parameters, for a table and for its primary key's index."""
+
+    table: str
+    key: str
+
+
 class NewTable(NamedTuple):
     table: sa.Table
-    postgresql_storage: str = ""
+    postgresql_storage: Storage | None = None
 
     def is_done(self, inspector: sa.Inspector, schema: str | None) -> bool:
         return inspector.has_table(self.table.name, schema)
@@ -17,7 +24,8 @@ class NewTable(NamedTuple):
     def sql(self, dialect: sa.Dialect, schema: str | None) -> str:
         sql = _compile(sa.schema.CreateTable(self.table), dialect, schema)
         if self.postgresql_storage and dialect.name == "postgresql":
-            sql += f" WITH ({self.postgresql_storage})"
+            for_table, for_key = self.postgresql_storage
+            sql = sql.replace("PRIMARY KEY (id)", f"PRIMARY KEY (id) WITH ({for_key})") + f" WITH ({for_table})"
         return sql
 
 
@@ -60,7 +68,7 @@ class Step(NamedTuple):
         return f"{self.number}: {self.name}"
 
 
-def create(table: sa.Table, postgresql_storage: str = "") -> list[Operation]:
+def create(table: sa.Table, postgresql_storage: Storage | None = None) -> list[Operation]:
     """Make a new table, with its indexes."""
     return [NewTable(table, postgresql_storage), *_indexes(table)]
 

@@ -2,10 +2,14 @@
 
 from rearm.manager._alerts import tables as alert_tables
 from rearm.manager._db import tables
-from rearm.manager._db.migrations.step import Step, create
+from rearm.manager._db.migrations.step import Step, Storage, create
 
-# Each claim leaves a dead row in the queue, so PostgreSQL is to vacuum it early, and keep room in its pages.
-_QUEUE_STORAGE = "fillfactor = 85, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 50"
+# Each claim leaves a dead row in the queue, so PostgreSQL is to vacuum it early, and keep room in its pages. It also
+# gives the row's id a second entry in the key's index, whose pages would otherwise all have to split.
+_QUEUE_STORAGE = Storage(
+    table="fillfactor = 85, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 50",
+    key="fillfactor = 45",
+)
 
 FORMAT_2 = Step(
     10,
