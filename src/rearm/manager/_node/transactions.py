@@ -7,7 +7,7 @@ commit while the next is being decided. Such turns only write results and claim 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from rearm._engine.core import CLOSED, Engine
@@ -140,7 +140,7 @@ class Transactions:
         for task_id in faulty_rows.get_past(turn, error, self.in_progress):
             self.announcer.report_unreadable_soon(task_id, error)
 
-    def _make(self, work: Work, flight: Flight) -> None:
+    def _make(self, work: Work, flight: Flight) -> Iterator[None]:
         client = self._client()
         with client.database.claiming_ahead_of_the_clock() as (connection, read_clock):
             transaction = Transaction(client, connection, waits=False)
@@ -152,14 +152,22 @@ class Transactions:
                 self._decide(turn, work)
             turn.compare_with_reading()
             self._pace = len(turn.claiming.claims) if turn.is_plain else 0
-            flight.has_decided()
-            turn.claiming.finish()
-            turn.endings.finish()
-            wake_ups.finish(transaction)
-            is_for_others = not all(map(self._can_serve, transaction.ready_lines))
-            if work.wake_others or transaction.made_new_work or is_for_others:
-                transaction.dialect.notify(connection, WAKE_UP)
-            turn.make_runs()
+            if transaction.dialect.sends_ahead(connection):
+                self._write(turn, work)
+                yield
+            else:
+                yield
+                self._write(turn, work)
+
+    def _write(self, turn: Turn, work: Work) -> None:
+        transaction = turn.transaction
+        turn.claiming.finish()
+        turn.endings.finish()
+        wake_ups.finish(transaction)
+        is_for_others = not all(map(self._can_serve, transaction.ready_lines))
+        if work.wake_others or transaction.made_new_work or is_for_others:
+            transaction.dialect.notify(transaction.connection, WAKE_UP)
+        turn.make_runs()
 
     def _decide(self, turn: Turn, work: Work) -> None:
         engine, transaction = self._engine, turn.transaction

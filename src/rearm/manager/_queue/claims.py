@@ -225,7 +225,7 @@ class Claiming:
     def finish(self) -> None:
         transaction = self._transaction
         if unlogged := [claim for claim in self.claims if not claim.run_id]:
-            transaction.flush_other_tables()  # Slots that were passed over come before the run in the log.
+            transaction.flush_inserts(runs)  # Slots that were passed over come before the run in the log.
             rows, options = [each.row for each in unlogged], [each.options for each in unlogged]
             columns = records.new_records(transaction, rows, options, [each.params for each in unlogged])
             ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, columns=columns))

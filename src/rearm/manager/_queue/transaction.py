@@ -177,13 +177,14 @@ class Transaction:
 
     def flush(self) -> None:
         """PostgreSQL writes each batch while the next is being worked out."""
-        self.flush_other_tables()
+        others, self._others = self._others, {}
+        self.dialect.write(self.connection, others.values())
         self.dialect.write(self.connection, self.rows.batches(self._noting_what_follows(self.rows.changes())))
         self.dialect.write(self.connection, self.schedules.batches(self.schedules.changes()))
 
-    def flush_other_tables(self) -> None:
-        others, self._others = self._others, {}
-        self.dialect.write(self.connection, others.values())
+    def flush_inserts(self, table: sa.Table) -> None:
+        if ("insert", table) in self._others:
+            self.dialect.write(self.connection, [self._others.pop(("insert", table))])
 
     def _noting_what_follows(self, changes: Iterable[Change]) -> Iterator[Change]:
         """This is worked out from the rows themselves, so that no way of changing one can forget a wake-up."""
@@ -222,8 +223,7 @@ class Transaction:
 
 @cache
 def _by_ids(select: Query, dialect: Dialect, locks: bool, waits: bool) -> Query:
-    (table,) = select.get_final_froms()
-    assert isinstance(table, sa.Table)
+    table = select.selected_columns.id.table
     query = by_index(select, "PRIMARY", table).where(dialect.among(table.c.id, "ids"))
     if not locks:
         return query

@@ -133,6 +133,10 @@ class Dialect(ABC):
         for batch in filter(None, batches):
             self._write(connection, batch)
 
+    def sends_ahead(self, connection: sa.Connection) -> bool:
+        """Whether `write` returns at once on this connection."""
+        return False
+
     def settle(self, connection: sa.Connection) -> None:  # noqa: B027
         """Wait until the server has done what `write` has sent. Any other statement waits for that too."""
 

@@ -18,7 +18,7 @@ from rearm.manager._db.dialects.base import Dialect, QueryFor, TableIsBusy, Time
 from rearm.manager._db.dialects.batch import Batch, Values
 from rearm.manager._db.dialects.postgresql_batches import encode, json_items, statement_for
 from rearm.manager._db.migrations.step import NewIndex, Operation, qualified
-from rearm.manager._db.tables import queue
+from rearm.manager._db.tables import queue, runs
 
 CHANNEL = "rearm"
 
@@ -96,11 +96,18 @@ class PostgreSQL(Dialect):
         for batch in filter(None, batches):
             direct.send(connection, *statement_for(batch))
 
+    def sends_ahead(self, connection: sa.Connection) -> bool:
+        return direct.PIPELINE in connection.info
+
     def settle(self, connection: sa.Connection) -> None:
         direct.settle(connection)
 
     def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
-        return sorted(id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True)))
+        """Drawing the ids first is quick, and nobody then has to wait for the insert."""
+        table = qualified(runs.name, connection.dialect, connection.schema_for_object(runs))
+        ids = [id for (id,) in direct.fetch_all(connection, _NEW_RUN_IDS, {"table": table, "count": len(batch)})]
+        self.write(connection, [Batch("insert", runs, columns={"id": ids, **batch.columns})])
+        return ids
 
     def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
         return {id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True))}
@@ -175,6 +182,10 @@ def _index_name(connection: sa.Connection, operation: NewIndex) -> str:
 
 
 _NOTIFY = sa.select(sa.func.pg_notify(sa.literal_column(f"'{CHANNEL}'"), sa.bindparam("message", type_=sa.Text())))
+_RUNS_SEQUENCE = sa.select(sa.cast(sa.func.pg_get_serial_sequence(sa.bindparam("table"), "id"), postgresql.REGCLASS))
+_NEW_RUN_IDS = sa.select(sa.func.nextval(_RUNS_SEQUENCE.scalar_subquery())).select_from(
+    sa.func.generate_series(sa.literal_column("1"), sa.bindparam("count", type_=sa.Integer))
+)
 _NUMBERS = sa.func.unnest(sa.bindparam("numbers", type_=sa.ARRAY(sa.BigInteger))).column_valued("number")
 _TRY_LOCKS: sa.Select[int] = sa.select(_NUMBERS).where(sa.func.pg_try_advisory_xact_lock(_NUMBERS))
 

@@ -21,7 +21,7 @@ def encode(value: object) -> str:
 
 def json_items(name: str) -> sa.ColumnElement[Any]:
     """The items, as text, of the JSON array that is bound as `name`."""
-    return sa.func.json_array_elements_text(sa.cast(sa.cast(sa.bindparam(name), sa.Text), sa.JSON))
+    return sa.func.json_array_elements_text(sa.cast(sa.bindparam(name, type_=_TYPES[str]), sa.JSON))
 
 
 def statement_for(batch: Batch, *, returning_ids: bool = False) -> tuple[Any, Values]:
@@ -33,6 +33,8 @@ def statement_for(batch: Batch, *, returning_ids: bool = False) -> tuple[Any, Va
     agreed, varying = batch.split()
     if len(batch) == 1:
         agreed, varying = agreed | {name: value for name, (value,) in varying.items()}, {}
+    if batch.verb == "insert":
+        agreed = {name: value for name, value in agreed.items() if value is not None}
     values = {f"{name}_value": value for name, value in agreed.items()}
     shape = _Shape(batch.verb, batch.table, batch.keys, tuple(agreed), tuple(varying), returning_ids)
     if batch.verb == "insert":
@@ -61,17 +63,16 @@ class _Shape(NamedTuple):
     varying: tuple[str, ...]
     returning_ids: bool
 
-    def as_column(self, name: str, value: Any) -> sa.ColumnElement[Any]:
-        return sa.cast(value, _TYPES[self.table.c[name].type.python_type])
+    def type_of(self, name: str) -> sa.types.TypeEngine[Any]:
+        return _TYPES[self.table.c[name].type.python_type]
 
 
 @lru_cache(maxsize=256)
 def _statement(shape: _Shape) -> Any:
     table = shape.table
-    values = {name: shape.as_column(name, sa.bindparam(f"{name}_value")) for name in shape.agreed}
+    values: Values = {name: sa.bindparam(f"{name}_value", type_=shape.type_of(name)) for name in shape.agreed}
     if shape.verb == "insert":
-        batch = sa.select(*(json_items(f"{name}_array").label(name) for name in shape.varying)).subquery()
-        values |= {name: shape.as_column(name, batch.c[name]) for name in shape.varying}
+        values |= {name: sa.cast(json_items(f"{name}_array"), shape.type_of(name)) for name in shape.varying}
         insert = postgresql.insert(table).from_select(list(values), sa.select(*values.values()))
         insert = insert if table is runs else insert.on_conflict_do_nothing()
         return insert.returning(table.c.id) if shape.returning_ids else insert
@@ -82,13 +83,13 @@ def _statement(shape: _Shape) -> Any:
 def _look_up(shape: _Shape, values: dict[str, Any]) -> list[sa.ColumnElement[bool]]:
     """Each row finds its new values in a JSON object. In a join, old statistics can put the whole table first."""
     first, *others = (shape.table.c[key] for key in shape.keys)
-    firsts = sa.select(shape.as_column(first.name, json_items("keys"))).scalar_subquery()
+    firsts = sa.select(sa.cast(json_items("keys"), shape.type_of(first.name))).scalar_subquery()
     key: sa.ColumnElement[str] = sa.cast(first, sa.Text)
     for other in others:
         key = key.concat(sa.literal_column("'/'")).concat(sa.cast(other, sa.Text))
     # As a common table expression the JSON is parsed once, and not for each column.
-    parsed = sa.select(sa.cast(sa.cast(sa.bindparam("rows"), sa.Text), postgresql.JSONB)).cte("batch")
+    parsed = sa.select(sa.cast(sa.bindparam("rows", type_=_TYPES[str]), postgresql.JSONB)).cte("batch")
     entry = sa.select(parsed.prefix_with("MATERIALIZED")).scalar_subquery().op("->")(sa.Grouping(key))
     for position, name in enumerate(name for name in shape.varying if name not in shape.keys):
-        values[name] = shape.as_column(name, entry.op("->>")(sa.literal_column(str(position))))
+        values[name] = sa.cast(entry.op("->>")(sa.literal_column(str(position))), shape.type_of(name))
     return [first == sa.any_(sa.func.array(firsts)), *([entry.is_not(None)] if others else [])]
