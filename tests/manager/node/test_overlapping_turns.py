@@ -23,7 +23,7 @@ class Backlog(Statements):
         self.scheduler = make_scheduler(size, error_handler=lambda error, name: self.errors.append(name))
         self.manager = TaskManager(self.scheduler, database, poll_interval="50ms", lease="1m")
         self.manager.handler("body")(self.body)
-        self._turns = set()
+        self._transactions, self._turns = self.manager._node.transactions, 0
 
     def body(self, n: int):
         self.ran.append(n)
@@ -32,10 +32,9 @@ class Backlog(Statements):
         return self.manager.schedule_many("body", ({"n": n} for n in numbers), **fields)
 
     def note(self, statement, parameters):
-        thread = threading.current_thread()
-        if thread.name.endswith("commit") and statement.startswith("INSERT INTO rearm_runs"):
-            self._turns.add(thread)
-            if len(self._turns) >= 2 and not self.has_overlapped.is_set():
+        if self._transactions.in_flight and statement.startswith("INSERT INTO rearm_runs"):
+            self._turns += 1
+            if self._turns >= 3 and not self.has_overlapped.is_set():
                 self.has_overlapped.set()
                 self.amid()
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -94,6 +94,9 @@ class Waits:
         self._connection, self._now, self._cutoff = connection, now, now - patience
         self._spare_new_nodes = spare_new_nodes
         self._last_moves: dict[str, int] = {}
+        # With `cached_property`, Python 3.11 would have every other reader wait while one waits for its database.
+        self._lines, self._limits = cache(self._read_lines), cache(self._read_limits)
+        self._nodes = cache(self._read_nodes)
 
     def is_overdue(self, row: QueueRow) -> bool:
         if row.state != WAITING or max(row.due, row.ready_at) >= self._cutoff:
@@ -110,7 +113,7 @@ class Waits:
 
     def _late_lines(self) -> list[Line]:
         """The lines in which a row is overdue if it has been there, and due, for long enough."""
-        late = [line for line, first_due in self._lines.items() if first_due < self._cutoff]
+        late = [line for line, first_due in self._lines().items() if first_due < self._cutoff]
         return [line for line in late if self._counts_from(line) < self._cutoff]
 
     def groups(self, most: int = MOST_COUNTED) -> list[OverdueGroup]:
@@ -128,7 +131,7 @@ class Waits:
     def next_to_be_overdue(self) -> int | None:
         """When the wait began of the next row to be overdue, or a little earlier."""
         starts = []
-        for line, first_due in self._lines.items():
+        for line, first_due in self._lines().items():
             if first_due >= self._cutoff:
                 starts.append(first_due)
             elif not self._is_held(line.pool):
@@ -177,7 +180,7 @@ class Waits:
         return 0 in (self._limit(pool).most_runs, self._limit(pool).most_starts)
 
     def _limit(self, pool: str) -> limits.Limit:
-        return self._limits.get(pool, limits.NO_LIMIT)
+        return self._limits().get(pool, limits.NO_LIMIT)
 
     def _last_move(self, pool: str) -> int:
         """When a run last began or ended in the pool. The log has no index on pools, so it is read from three sides."""
@@ -187,7 +190,7 @@ class Waits:
             queries = [newest.limit(200), newest.where(runs.c.id.in_(running)).order_by(None)]
             of_a_handler = by_index(newest, "rearm_runs_handler", runs).where(sa.text(ENDED))
             of_a_handler = of_a_handler.order_by(None).order_by(runs.c.handler.desc(), runs.c.id.desc())
-            for handler in {line.handler for line in self._lines if line.pool == pool}:
+            for handler in {line.handler for line in self._lines() if line.pool == pool}:
                 queries.append(of_a_handler.where(runs.c.handler.in_([handler, handler])).limit(10))
             records = [record for query in queries for record in self._connection.execute(query)]
             times = [record.logged_at for record in records if record.pool == pool and record.started_at is not None]
@@ -195,7 +198,7 @@ class Waits:
         return self._last_moves[pool]
 
     def _cause(self, line: Line) -> Cause:
-        if not self._nodes:
+        if not self._nodes():
             return "no_node"
         if not self._nodes_with_the_task(line):
             return "not_declared" if line.declared else "no_handler"
@@ -207,11 +210,10 @@ class Waits:
         return "pool_limit" if limits.count_running(self._connection, line.pool) >= limit.most_runs else "pool_full"
 
     def _nodes_with_the_task(self, line: Line) -> list[heartbeats.NodeRecord]:
-        able = [node for node in self._nodes if line.handler in node.abilities.handlers]
+        able = [node for node in self._nodes() if line.handler in node.abilities.handlers]
         return [node for node in able if not line.declared or line.declared in node.abilities.declarations]
 
-    @cached_property
-    def _lines(self) -> dict[Line, int]:
+    def _read_lines(self) -> dict[Line, int]:
         """The first due time in each line, the earliest first."""
         firsts = first_in_each_line(self._connection, WAITING)
         lines = {}
@@ -220,12 +222,10 @@ class Waits:
                 lines[Line.read(text)] = firsts[text]
         return lines
 
-    @cached_property
-    def _limits(self) -> dict[str, limits.Limit]:
+    def _read_limits(self) -> dict[str, limits.Limit]:
         return limits.read_limits(self._connection)
 
-    @cached_property
-    def _nodes(self) -> list[heartbeats.NodeRecord]:
+    def _read_nodes(self) -> list[heartbeats.NodeRecord]:
         return [node for node in heartbeats.read(self._connection, self._now) if node.alive]
 
 

@@ -232,11 +232,11 @@ class ClaimLoop:
             if pool_limits != self._pool_limits:
                 self._pool_limits, self._paused_lines = pool_limits, {}
             held = {name for name, limit in pool_limits.items() if 0 in (limit.most_runs, limit.most_starts)}
-            fronts = lines.first_in_each_line(connection, WAITING, is_poll=True).items()
+            fronts = lines.first_in_each_line(connection, WAITING, database.dialect).items()
             first_due = {
                 line: due for line, due in fronts if self._can_serve(line) and Line.read(line).pool not in held
             }
-            self._deadline = lines.first_deadline(connection)
+            self._deadline = lines.first_deadline(connection, database.dialect)
             due = {line: first for line, first in first_due.items() if first <= reading.now}
             for line, pause in list(self._paused_lines.items()):
                 if line not in due:

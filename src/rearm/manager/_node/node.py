@@ -146,9 +146,7 @@ class Node:
 
     def idle(self) -> bool:
         transactions = self.transactions
-        return not (
-            transactions.claiming or transactions.in_flight or transactions.in_doubt or self.in_progress.to_give_back
-        )
+        return not (transactions.claiming or transactions.has_open_turns() or self.in_progress.to_give_back)
 
     def abort(self, pending: object) -> None:
         self.in_progress.abort()

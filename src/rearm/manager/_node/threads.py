@@ -115,9 +115,7 @@ class NodeThreads:
 
     def _is_needed(self) -> bool:
         transactions = self._node.transactions
-        return self._engine.phase != CLOSED or bool(
-            transactions.in_progress.held or transactions.in_flight or transactions.in_doubt
-        )
+        return self._engine.phase != CLOSED or bool(transactions.in_progress.held) or transactions.has_open_turns()
 
     def _keep_up(self) -> None:
         upkeep = self._node.upkeep

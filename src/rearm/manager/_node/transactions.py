@@ -73,6 +73,10 @@ class Transactions:
     def has_results(self) -> bool:
         return bool(self.in_progress.unwritten or self.in_progress.timeouts or self.in_progress.to_give_back)
 
+    def has_open_turns(self) -> bool:
+        """Whether it may have claimed runs that it has yet to start."""
+        return bool(self.in_flight or self.in_doubt)
+
     def has_leftovers(self) -> bool:
         """Whether there is something that it should see to soon, but need not at once."""
         return bool(self._rated or self._keys_to_pass or self._children_to_check)
@@ -254,10 +258,11 @@ class Transactions:
         for turn in self.in_doubt[:]:
             # By then the server has either had the commit, or ended the transaction for its silence.
             too_late = self._engine.time.elapsed() > turn.reading.asked + self._lease // 3 + 2 * SECOND
-            is_over = too_late or turn.is_seen_to_have_committed() or turn.has_let_go_of_its_locks()
-            if is_over and turn.is_seen_to_have_committed():
+            is_over = too_late or turn.has_let_go_of_its_locks()  # This comes first, so that the next answer is final.
+            has_committed = turn.is_seen_to_have_committed()
+            if has_committed:
                 self._take_in(turn)
-            if is_over:
+            if has_committed or is_over:
                 self.in_doubt.remove(turn)
 
     def watch(self) -> None:

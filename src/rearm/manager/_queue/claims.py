@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -27,6 +28,8 @@ from rearm.manager._queue.rows import (
     BLOCKED_BY_TASK,
     FOLLOW,
     IDLE,
+    JOB,
+    ONCE,
     QUEUE_ROWS,
     REQUEST,
     RUNNING,
@@ -95,10 +98,10 @@ class Claiming:
             found = lines.fronts(transaction.connection, dialect, shares, min(starts.values()), until, most)
             if len(found) == most:  # Otherwise there is room for all that is due.
                 shares = Counter(row.line for row in found)
-        rows = []
+        rows, query = [], _lock_due(dialect, transaction.connection.schema_for_object(runs))
         for line, share in shares.items():
             values = {"line": line, "until": until, "most": share, **starts[line]._asdict()}
-            found_rows = dialect.fetch_all(transaction.connection, _lock_due(dialect), values)
+            found_rows = dialect.fetch_all(transaction.connection, query, values)
             is_full, locked = len(found_rows) == share, transaction.rows.take(found_rows)
             has_more = is_full and locked
             self.reached[line] = _position(locked[-1]) if has_more else None
@@ -223,20 +226,30 @@ class Claiming:
         self.claims.append(claim)
 
     def finish(self) -> None:
-        transaction = self._transaction
+        transaction, connection = self._transaction, self._transaction.connection
         if unlogged := [claim for claim in self.claims if not claim.run_id]:
             transaction.flush_inserts(runs)  # Slots that were passed over come before the run in the log.
             rows, options = [each.row for each in unlogged], [each.options for each in unlogged]
             columns = records.new_records(transaction, rows, options, [each.params for each in unlogged])
-            ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, columns=columns))
+            ids = [row.next_run_id for row in rows if row.next_run_id is not None]
+            if len(ids) == len(rows):
+                transaction.dialect.write(connection, [Batch("insert", runs, columns={"id": ids, **columns})])
+            else:
+                ids = transaction.dialect.insert_records(connection, Batch("insert", runs, columns=columns))
             for claim, id in zip(unlogged, ids, strict=True):
-                claim.run_id = claim.row.run_id = id
+                claim.run_id, claim.row.run_id, claim.row.next_run_id = id, id, None
             transaction.witness = ids[0]
 
 
 @cache
-def _lock_due(dialect: Dialect) -> Query:
-    return lines.from_a_position(dialect, QUEUE_ROWS)(sa.bindparam("line")).with_for_update(skip_locked=True)
+def _lock_due(dialect: Dialect, schema_name: str | None) -> Query:
+    locking = lines.from_a_position(dialect, QUEUE_ROWS)(sa.bindparam("line")).with_for_update(skip_locked=True)
+    return dialect.drawing_run_ids(locking, _needs_no_other_lock, schema_name)
+
+
+def _needs_no_other_lock(row: Any) -> sa.ColumnElement[bool]:
+    """Such a row's token can be drawn at once. Any other's might be overtaken by a run of its task or its key."""
+    return sa.and_(sa.or_(row.kind == JOB, row.kind == ONCE), row.key.is_(None))
 
 
 def _position(row: QueueRow) -> Position | None:

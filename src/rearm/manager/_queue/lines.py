@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from rearm.manager._db.columns import AnyRow, Query, by_index
-from rearm.manager._db.dialects import direct
 from rearm.manager._db.dialects.base import Dialect, QueryFor
 from rearm.manager._db.tables import queue
 from rearm.manager._queue.rows import IN_PROGRESS, RUNNING, SLOT, WAITING
@@ -55,27 +54,27 @@ class Backlog(NamedTuple):
     since: int
 
 
-def first_in_each_line(connection: sa.Connection, state: str, *, is_poll: bool = False) -> dict[str, int]:
+def first_in_each_line(connection: sa.Connection, state: str, polling: Dialect | None = None) -> dict[str, int]:
     """The earliest due time in each line of the rows in that state.
 
     Each statement reads a short stretch of the index, and the next begins after the last line met. So a long line
-    costs one step, and short ones share theirs, whatever the table's statistics say. Only a poll has the settings
-    with which it is safe to keep the statement's plan.
+    costs one step, and short ones share theirs, whatever the table's statistics say. The dialect may keep the
+    statement's plan, so only a poll, which has the settings that make that safe, is to give it.
     """
     fronts: dict[str, int] = {}
     while True:
         values = {"state": state, "after": max(fronts, default="")}
         found: Any = (
-            direct.fetch_all(connection, _FRONTS, values) if is_poll else connection.execute(_FRONTS, values).all()
+            polling.fetch_all(connection, _FRONTS, values) if polling else connection.execute(_FRONTS, values).all()
         )
         fronts.update((line, due) for line, due, _ in found)
         if sum(count for _, _, count in found) < _STEP:
             return {line: due if type(due) is int else 0 for line, due in fronts.items()}
 
 
-def first_deadline(connection: sa.Connection) -> int | None:
+def first_deadline(connection: sa.Connection, dialect: Dialect) -> int | None:
     """When the first lease runs out, or the first occurrence expires."""
-    (times,) = direct.fetch_all(connection, _DEADLINES, {})
+    (times,) = dialect.fetch_all(connection, _DEADLINES, {})
     return min((time for time in times if type(time) is int), default=None)
 
 

@@ -94,7 +94,7 @@ def failure_line(handler: str, error_class: str) -> str:
 
 @dataclass(slots=True, eq=False)
 class QueueRow:
-    """One occurrence. Its fields are the table's columns, in their order."""
+    """One occurrence. Its fields, but for the last, are the table's columns in their order."""
 
     id: str
     task_id: str
@@ -131,6 +131,8 @@ class QueueRow:
     behind: str | None = None  # The id of the task's occurrence in progress, if that is another row.
     awaited: bool = False  # Other jobs depend on it.
     search_text: str | None = None  # What a search is to find, unless the id and the handler are all of that.
+
+    next_run_id: int | None = None  # An id for its next record, if a claim has drawn one along with its lock.
 
     @property
     def is_own(self) -> bool:
@@ -206,7 +208,7 @@ class ScheduleRow:
     ended_at: int | None = None  # When a transient schedule ended without being removed.
 
 
-QUEUE_COLUMNS = tuple(field.name for field in fields(QueueRow))
+QUEUE_COLUMNS = tuple(field.name for field in fields(QueueRow)[:-1])
 SCHEDULE_COLUMNS = tuple(field.name for field in fields(ScheduleRow))
 QUEUE_ROWS = sa.select(*(queue.c[name] for name in QUEUE_COLUMNS))
 SCHEDULE_ROWS = sa.select(*(schedules.c[name] for name in SCHEDULE_COLUMNS))

@@ -17,6 +17,7 @@ from rearm.manager._db.migrations.step import NewIndex, Operation
 from rearm.manager._db.tables import queue, runs
 
 QueryFor = Callable[[sa.ColumnElement[Any]], Query]
+Condition = Callable[[Any], sa.ColumnElement[bool]]  # It takes the columns of a query.
 
 _LARGEST_UNION = 64
 
@@ -146,6 +147,10 @@ class Dialect(ABC):
         schema_name = connection.schema_for_object(batch.table)
         sql, names = _for_each_row(self, batch.verb, batch.table, batch.keys, tuple(columns), schema_name)
         return connection.exec_driver_sql(sql, list(zip(*(columns[name] for name in names), strict=False)))
+
+    def drawing_run_ids(self, locking: Query, wants_id: Condition, schema_name: str | None) -> Query:
+        """The query, with a last column if the database can draw an id of the run log for each row that wants one."""
+        return locking
 
     def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
         """Add to the run log, and answer the records' ids in their order."""

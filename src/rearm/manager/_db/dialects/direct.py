@@ -16,7 +16,7 @@ from rearm.manager._db.dialects.batch import Values
 
 PIPELINE = "rearm_pipeline"  # Its key in a connection's `info`. A caller's connection, or a pooler's, has none.
 
-_WITH_NUMBERED_PARAMETERS = psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+DIALECT = psycopg.dialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
 
 def send(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
@@ -78,6 +78,6 @@ def _bound(statement: Any, values: Values) -> tuple[str, list[Any]]:
 
 @lru_cache(maxsize=512)
 def _compiled(statement: Any) -> tuple[str, list[str], Values]:
-    compiled = statement.compile(dialect=_WITH_NUMBERED_PARAMETERS)
+    compiled = statement.compile(dialect=DIALECT)
     constants = {name: value for name, value in compiled.params.items() if not compiled.binds[name].required}
     return str(compiled), compiled.positiontup, constants

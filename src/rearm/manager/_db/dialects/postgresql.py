@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql
 
 from rearm.manager._db.columns import AnyRow, Query
 from rearm.manager._db.dialects import direct
-from rearm.manager._db.dialects.base import Dialect, QueryFor, TableIsBusy, Timeouts
+from rearm.manager._db.dialects.base import Condition, Dialect, QueryFor, TableIsBusy, Timeouts
 from rearm.manager._db.dialects.batch import Batch, Values
 from rearm.manager._db.dialects.postgresql_batches import encode, json_items, statement_for
 from rearm.manager._db.migrations.step import NewIndex, Operation, qualified
@@ -102,10 +102,14 @@ class PostgreSQL(Dialect):
     def settle(self, connection: sa.Connection) -> None:
         direct.settle(connection)
 
+    def drawing_run_ids(self, locking: Query, wants_id: Condition, schema_name: str | None) -> Query:
+        locked = locking.subquery()
+        return sa.select(locked, sa.case((wants_id(locked.c), _next_run_id(schema_name))))
+
     def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
         """Drawing the ids first is quick, and nobody then has to wait for the insert."""
-        table = qualified(runs.name, connection.dialect, connection.schema_for_object(runs))
-        ids = [id for (id,) in direct.fetch_all(connection, _NEW_RUN_IDS, {"table": table, "count": len(batch)})]
+        query = _new_run_ids(connection.schema_for_object(runs))
+        ids = [id for (id,) in direct.fetch_all(connection, query, {"count": len(batch)})]
         self.write(connection, [Batch("insert", runs, columns={"id": ids, **batch.columns})])
         return ids
 
@@ -182,12 +186,19 @@ def _index_name(connection: sa.Connection, operation: NewIndex) -> str:
 
 
 _NOTIFY = sa.select(sa.func.pg_notify(sa.literal_column(f"'{CHANNEL}'"), sa.bindparam("message", type_=sa.Text())))
-_RUNS_SEQUENCE = sa.select(sa.cast(sa.func.pg_get_serial_sequence(sa.bindparam("table"), "id"), postgresql.REGCLASS))
-_NEW_RUN_IDS = sa.select(sa.func.nextval(_RUNS_SEQUENCE.scalar_subquery())).select_from(
-    sa.func.generate_series(sa.literal_column("1"), sa.bindparam("count", type_=sa.Integer))
-)
 _NUMBERS = sa.func.unnest(sa.bindparam("numbers", type_=sa.ARRAY(sa.BigInteger))).column_valued("number")
 _TRY_LOCKS: sa.Select[int] = sa.select(_NUMBERS).where(sa.func.pg_try_advisory_xact_lock(_NUMBERS))
+
+
+def _next_run_id(schema_name: str | None) -> sa.ColumnElement[int]:
+    name = sa.func.pg_get_serial_sequence(qualified(runs.name, direct.DIALECT, schema_name), "id")
+    return sa.func.nextval(sa.select(sa.cast(name, postgresql.REGCLASS)).scalar_subquery())
+
+
+@cache
+def _new_run_ids(schema_name: str | None) -> Query:
+    count = sa.bindparam("count", type_=sa.Integer)
+    return sa.select(_next_run_id(schema_name)).select_from(sa.func.generate_series(sa.literal_column("1"), count))
 
 
 @cache
