@@ -49,6 +49,8 @@ def check_text(value: object, field: str, longest: int) -> None:
 
 def parse_choice(value: object, field: str, choices: Collection[str]) -> str:
     """One of `choices`, in any letter case, and with spaces or hyphens for its underscores."""
+    if type(value) is str and value in choices:
+        return value
     spelt = "_".join(value.lower().replace("-", " ").split()) if isinstance(value, str) else None
     if spelt not in choices:
         raise InvalidInputError(f"{field} {show(value)} is not one of {', '.join(choices)}", field, "unknown")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -266,8 +266,10 @@ class TaskEditor(TaskChecker):
         """A transaction of our own is made again if it loses a deadlock, as racing editors' do on MySQL."""
         with self._changing(given, wake=wake):
             for _ in range(_MOST_DEADLOCKS if self._database.joined() is None else 0):
-                with suppress(Deadlock):
+                try:
                     return action()
+                except Deadlock:
+                    continue
             return action()
 
     @contextmanager

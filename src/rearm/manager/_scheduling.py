@@ -155,6 +155,8 @@ class JobScheduler(TaskEditor):
             yield text
 
     def _meta(self, handler: Handler, given: Mapping[str, Any] | None) -> str | None:
+        if given is None and not self._meta_sources:
+            return None
         meta: dict[str, Any] = {}
         for part in *(source(handler.name) for source in self._meta_sources), given:
             if part is not None and not isinstance(part, Mapping):

@@ -15,6 +15,7 @@ from rearm._time.clocks import real_elapsed
 from rearm._time.durations import SECOND
 from rearm.manager._db.dialects.base import Timeouts
 from rearm.manager._db.engines import (
+    SURELY_OPEN,
     USED_AT,
     check_after_a_pause,
     dialect_named,
@@ -44,7 +45,8 @@ class Connections:
         self._disposable = self._owned and not in_memory(self.url)
         self._is_file = self._disposable and self.url.get_backend_name() == "sqlite"
         self.is_for_node = False
-        self._at_hand: list[sa.Connection] = []  # The last one in use stays open, as SQLAlchemy's pool is slow to lend.
+        # The last connection in use stays open, as SQLAlchemy's pool is slow to lend. With it is when that was.
+        self._at_hand: list[tuple[sa.Connection, int]] = []
         if isinstance(source, sa.Engine):
             if source.dialect.is_async:
                 raise InvalidInputError("database is an Engine with an async driver: pass its URL", "database")
@@ -80,8 +82,8 @@ class Connections:
     def release(self) -> None:
         """Close our own connections. They are opened again when needed."""
         if self._disposable:
-            while (connection := self._take_from_hand()) is not None:
-                connection.close()
+            while (kept := self._take_from_hand()) is not None:
+                kept[0].close()
             self.engine.dispose()
 
     def release_spare_connections(self) -> None:
@@ -130,18 +132,20 @@ class Connections:
         raise kind(message, in_doubt=in_doubt)
 
     def _take(self) -> sa.Connection:
-        if (connection := self._take_from_hand()) is None:
+        if (kept := self._take_from_hand()) is None:
             return self.engine.connect()
+        connection, used_at = kept
         try:
-            if not self.is_for_node:  # A node is quick to try again, and uses its connection every second.
-                check_after_a_pause(self.engine, connection.connection.dbapi_connection, connection.info)
+            # A node is quick to try again, and uses its connection every second.
+            if not self.is_for_node and (idle := real_elapsed() - used_at) > SURELY_OPEN:
+                check_after_a_pause(self.engine, connection.connection.dbapi_connection, idle)
         except sa.exc.InvalidatePoolError:
             self._discard(connection)
             connection.close()
             return self.engine.connect()
         return connection
 
-    def _take_from_hand(self) -> sa.Connection | None:
+    def _take_from_hand(self) -> tuple[sa.Connection, int] | None:
         try:
             return self._at_hand.pop()
         except IndexError:
@@ -149,11 +153,11 @@ class Connections:
 
     def _put_away(self, connection: sa.Connection) -> None:
         if self._disposable and not self._is_file and not connection.invalidated:
-            connection.info[USED_AT] = real_elapsed()
             # After a commit has failed, a connection is in no transaction, and yet has one that makes it unusable.
             if not self._at_hand and connection.get_transaction() is None and connection.engine is self.engine:
-                self._at_hand.append(connection)
+                self._at_hand.append((connection, real_elapsed()))
                 return
+            connection.info[USED_AT] = real_elapsed()
         connection.close()
 
     def _discard(self, connection: sa.Connection) -> None:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from time import sleep
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -26,6 +26,8 @@ from rearm.manager._db.migrations import runner
 from rearm.manager._db.schema import Schema
 from rearm.manager._db.tables import metadata, migrations, pools, schema
 from rearm.manager._errors import DatabaseUnavailableError
+
+T = TypeVar("T")
 
 _SLOW_ANSWER = 50_000
 _CLOCK_MEMORY = SECOND
@@ -128,11 +130,11 @@ class Database(Schema):
         """Whether `insert_and_commit` may be used."""
         return self._owned and self.joined() is None
 
-    def insert_and_commit(self, row: Values, message: str | None) -> bool:
-        """Add a row to the queue unless its id has one, in a transaction that is only that."""
+    def insert_and_commit(self, row: Values, message: str | None, answer: Callable[[], T]) -> T | None:
+        """Add a row to the queue, in a transaction that is only that. None means that its id has a row."""
         self.prepare()
-        with self.connect() as connection, self._in_doubt():
-            return self.dialect.insert_and_commit(connection, row, message)
+        with self.connect() as connection:
+            return _commit(self.dialect.insert_and_commit, connection, row, message, answer)
 
     def locking_newest_rows(self, connection: sa.Connection) -> AbstractContextManager[None]:
         """Around an edit in a caller's transaction, whose snapshot may be older than the task's last run."""
@@ -192,18 +194,7 @@ class Database(Schema):
         with self.connect() as connection, self.dialect.limiting_silence(connection, silence), self.joining(connection):
             self.dialect.begin_write(connection)
             yield connection
-            with self._in_doubt():
-                connection.commit()
-
-    @contextmanager
-    def _in_doubt(self) -> Iterator[None]:
-        """Around a commit: if the connection breaks now, the server may have had it."""
-        try:
-            yield
-        except sa.exc.DBAPIError as error:
-            if error.connection_invalidated:
-                raise ReplyLost(error) from None
-            raise
+            _commit(connection.commit)
 
     def _longest_silence(self) -> int:
         """Seconds. A node whose row a frozen process has locked then still has time to renew its lease."""
@@ -261,6 +252,16 @@ class Database(Schema):
             first = max(now, self._serials.last + 1)
             self._serials.last = first + count - 1
         return first
+
+
+def _commit(call: Callable[..., T], *args: Any) -> T:
+    """Make a call that commits. If the connection breaks now, the server may have had the commit."""
+    try:
+        return call(*args)
+    except sa.exc.DBAPIError as error:
+        if error.connection_invalidated:
+            raise ReplyLost(error) from None
+        raise
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,7 +22,7 @@ PATIENCE = 10  # Seconds: the longest wait for a connection, or for SQLite's loc
 USED_AT = "rearm_used_at"  # The key, in a connection's `info`, of the elapsed time at which it was last put away.
 
 _READ_TIMEOUT = 30
-_SURELY_OPEN = SECOND // 20  # A connection that was in use this recently is not checked.
+SURELY_OPEN = SECOND // 20  # A connection that was in use this recently is not checked.
 _LIKELY_OPEN = SECOND  # Up to this, it is enough that PostgreSQL has not hung up.
 _DIALECTS: dict[str, Dialect] = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "mysql": MySQL()}
 _DIALECTS["mariadb"] = _DIALECTS["mysql"]
@@ -115,20 +116,23 @@ def open_engine(url: sa.URL, timeouts: Timeouts, *, for_node: bool, amend: Amend
             f"database has an unknown driver or a bad URL for {url.drivername!r}", "database"
         ) from error
     if not for_node and backend != "sqlite":
-        sa.event.listen(engine, "checkout", lambda opened, record, _: check_after_a_pause(engine, opened, record.info))
+        sa.event.listen(engine, "checkout", partial(_check_at_checkout, engine))
     return engine
 
 
-def check_after_a_pause(engine: sa.Engine, connection: Any, info: dict[Any, Any]) -> None:
+def _check_at_checkout(engine: sa.Engine, connection: Any, record: Any, _proxy: object) -> None:
+    if (used_at := record.info.pop(USED_AT, None)) is not None:
+        check_after_a_pause(engine, connection, real_elapsed() - used_at)
+
+
+def check_after_a_pause(engine: sa.Engine, connection: Any, idle: int) -> None:
     """As `pool_pre_ping`, for a driver's connection, but calls that follow each other closely are spared the trip."""
-    used_at = info.pop(USED_AT, None)
-    idle = 0 if used_at is None else real_elapsed() - used_at
     try:
-        if _SURELY_OPEN < idle < _LIKELY_OPEN and hasattr(connection, "pgconn"):
+        if SURELY_OPEN < idle < _LIKELY_OPEN and hasattr(connection, "pgconn"):
             # These reads do not wait. The first takes a server's last words, and the second finds that it has gone.
             connection.pgconn.consume_input()
             connection.pgconn.consume_input()
-        elif idle > _SURELY_OPEN:
+        elif idle > SURELY_OPEN:
             engine.dialect.do_ping(connection)
     except engine.dialect.loaded_dbapi.Error as error:
         raise sa.exc.InvalidatePoolError from error

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection
 from datetime import datetime, tzinfo
 from typing import Literal
+
+from pydantic_core import from_json
 
 from rearm._schedule.misfire import Misfire
 from rearm._schedule.retiming import only_moves_slots
@@ -62,7 +63,7 @@ class CheckedOptions:
 
     def key_for(self, params_text: str) -> str | None:
         """The key of an occurrence with these parameters. One that is too long raises `InvalidInputError`."""
-        return None if self.key is None else keys.render(self.key, self._key_defaults | json.loads(params_text))
+        return None if self.key is None else keys.render(self.key, self._key_defaults | from_json(params_text))
 
     def jitter_offset(self, id: str) -> int:
         """How much later than its slots the task with this id runs."""
@@ -88,7 +89,7 @@ class CheckedDefinition(CheckedOptions):
     @property
     def params(self) -> Document:
         """A fresh copy, so that nobody's changes reach another run."""
-        params: Document = json.loads(self.params_text)
+        params: Document = from_json(self.params_text)
         return params
 
     @property

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, islice, repeat
 from operator import attrgetter
+from typing import TypeVar
 
 from rearm._errors import InvalidInputError
 from rearm.manager._db.database import Database
@@ -33,6 +34,8 @@ from rearm.manager._queue.rows import (
 from rearm.manager._queue.task import stamp
 from rearm.manager._queue.transaction import Transaction
 
+T = TypeVar("T")
+
 MOST_DEPENDENCIES = 1_000_000  # For one call: its jobs times the jobs that each waits for.
 
 _CHUNK = 1_000  # PostgreSQL stores one while the next is being checked.
@@ -46,10 +49,8 @@ def fits_one_row(options: CheckedOptions) -> bool:
 
 def fresh_ids(handler: str) -> Iterator[str]:
     """Ids that grow with time are added at one end of the index, however large that is."""
-    prefix, number = f"{handler[:150]}:{time.time_ns() // 1_000:014x}", int.from_bytes(os.urandom(8)) >> 1
-    while True:
-        number += 1
-        yield f"{prefix}{number:016x}"
+    prefix, first = f"{handler[:150]}:{time.time_ns() // 1_000:014x}", int.from_bytes(os.urandom(8)) >> 1
+    return map("{}{:016x}".format, repeat(prefix), count(first))
 
 
 def search_text(database: Database, checked: CheckedDefinition) -> str | None:
@@ -90,18 +91,23 @@ def values_of(row: QueueRow) -> Values:
     return dict(zip(QUEUE_COLUMNS, _columns_of(row), strict=True))
 
 
-def insert(editor: Editor, row: QueueRow) -> bool:
-    """Store a new job unless its id has a row. A node that hears the message can claim it without looking first."""
+def _filled_in(row: QueueRow) -> Values:
+    """An insert can leave out the columns that are null, which are nearly half."""
+    return {name: value for name, value in zip(QUEUE_COLUMNS, _columns_of(row), strict=True) if value is not None}
+
+
+def insert(editor: Editor, row: QueueRow, answer: Callable[[], T]) -> T | None:
+    """Store a new job, or else answer None, as its id has a row. A node that hears of it can claim without a look."""
     database = editor.database
     message = f"{row.due}/{row.line}" if row.due <= row.ready_at + editor.horizon else None
-    values = values_of(row)
+    values = _filled_in(row)
     if database.commits_single_rows:
-        return database.insert_and_commit(values, message)
+        return database.insert_and_commit(values, message, answer)
     with database.write() as connection, database.locking_newest_rows(connection):
         inserted = database.dialect.insert_own_rows(connection, Batch("insert", queue, [values]))
         if inserted and message is not None:
             database.dialect.notify(connection, message)
-        return bool(inserted)
+        return answer() if inserted else None
 
 
 def replace(transaction: Transaction, own: QueueRow, job: CheckedDefinition) -> QueueRow:
@@ -149,9 +155,7 @@ def insert_many(
             serials = list(range(start, start + len(chunk)))
             columns: Columns = {"id": its_ids, "task_id": its_ids, "occurrence": serials, "params": chunk}
             columns |= _what_else_differs(editor.database, its_ids, chunk, model, first)
-            shared = {
-                name: value for name, value in values_of(model).items() if value is not None and name not in columns
-            }
+            shared = {name: value for name, value in _filled_in(model).items() if name not in columns}
             transaction.dialect.write(transaction.connection, [Batch("insert", queue, columns=columns, shared=shared)])
             dependencies.add(transaction, list(zip(its_ids, serials, strict=True)) if parents else [], parents)
             ids += its_ids

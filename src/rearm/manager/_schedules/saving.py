@@ -81,8 +81,12 @@ def schedule(
     database, kind = editor.database, ONCE if if_exists == "once" else JOB
     if jobs.fits_one_row(checked) and not parent_ids and not is_logged(checked):
         row = jobs.new_row(database, checked, kind, meta, database.recent_now())
-        if jobs.insert(editor, row):
+
+        def answer() -> StoredTask:
             return StoredTask(checked.definition(), True, 1, to_datetime(row.due), None, None)
+
+        if (stored := jobs.insert(editor, row, answer)) is not None:
+            return stored
 
     with editing(editor) as transaction:
         (own,) = transaction.lock_own_rows([checked.id], make=True)

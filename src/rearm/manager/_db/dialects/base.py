@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -16,6 +16,7 @@ from rearm.manager._db.dialects.batch import Batch, Values, Verb, chunks
 from rearm.manager._db.migrations.step import NewIndex, Operation
 from rearm.manager._db.tables import queue, runs
 
+T = TypeVar("T")
 QueryFor = Callable[[sa.ColumnElement[Any]], Query]
 Condition = Callable[[Any], sa.ColumnElement[bool]]  # It takes the columns of a query.
 
@@ -167,11 +168,16 @@ class Dialect(ABC):
         found = [connection.execute(_OCCURRENCES, {"ids": some}) for some in chunks(list(ours))]
         return {row.id for rows in found for row in rows if ours[row.id] == row.occurrence}
 
-    def insert_and_commit(self, connection: sa.Connection, row: Values, message: str | None) -> bool:
-        """Insert one row into the queue unless its id has one, on a connection of ours that is in no transaction."""
+    def insert_and_commit(
+        self, connection: sa.Connection, row: Values, message: str | None, answer: Callable[[], T]
+    ) -> T | None:
+        """Insert one row into the queue, on a connection of ours that is in no transaction.
+
+        None means that its id has a row. Otherwise the answer is worked out, if possible while the server commits.
+        """
         inserted = self.insert_own_rows(connection, Batch("insert", queue, [row]))
         connection.commit()
-        return bool(inserted)
+        return answer() if inserted else None
 
     # Migrating.
 

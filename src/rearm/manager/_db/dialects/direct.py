@@ -7,12 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import psycopg
 
 from rearm.manager._db.dialects.batch import Values
+
+if TYPE_CHECKING:
+    from rearm.manager._db.dialects.pipeline import Pipeline
+
+T = TypeVar("T")
 
 PIPELINE = "rearm_pipeline"  # Its key in a connection's `info`. A caller's connection, or a pooler's, has none.
 
@@ -43,22 +48,22 @@ def fetch_all(connection: sa.Connection, statement: Any, values: Values) -> list
     return rows
 
 
-def fetch_and_commit(connection: sa.Connection, statement: Any, values: Values) -> list[Any]:
-    """The statement is a transaction of its own, in one round trip."""
-    rows: list[Any] = []
-    if (pipeline := connection.info.get(PIPELINE)) is None:
-        rows += connection.execute(statement, values)
-        connection.commit()
-    else:
-        _as_sqlalchemy_would(connection, pipeline.send, *_bound(statement, values), rows=rows, alone=True)
-        settle(connection)
-    return rows
+def fetch_and_commit(
+    connection: sa.Connection, statement: Any, values: Values, meanwhile: Callable[[], T]
+) -> tuple[list[Any], T]:
+    """The statement is a transaction of its own, in one round trip, during which `meanwhile` is called."""
+    pipeline: Pipeline | None = connection.info.get(PIPELINE)
+    if pipeline is not None:
+        return _as_sqlalchemy_would(connection, pipeline.run_alone, *_bound(statement, values), meanwhile)
+    rows = list(connection.execute(statement, values))
+    connection.commit()
+    return rows, meanwhile()
 
 
-def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., Any], *args: Any, **keywords: Any) -> None:
+def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., T], *args: Any, **keywords: Any) -> T:
     """Wrap the driver's errors, and give up a connection that is broken or was interrupted."""
     try:
-        call(*args, **keywords)
+        return call(*args, **keywords)
     except connection.dialect.loaded_dbapi.Error as error:
         dialect, broken = connection.dialect, connection.info[PIPELINE].closed
         if broken:
@@ -73,7 +78,7 @@ def _as_sqlalchemy_would(connection: sa.Connection, call: Callable[..., Any], *a
 
 def _bound(statement: Any, values: Values) -> tuple[str, list[Any]]:
     sql, names, constants = _compiled(statement)
-    return sql, list(map((constants | values).__getitem__, names))
+    return sql, list(map((constants | values if constants else values).__getitem__, names))
 
 
 @lru_cache(maxsize=512)

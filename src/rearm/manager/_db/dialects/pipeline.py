@@ -5,10 +5,10 @@ psycopg has a pipeline mode too, but SQLAlchemy cannot use a connection that is 
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
@@ -19,6 +19,8 @@ from psycopg.waiting import Ready, Wait
 
 from rearm._time.clocks import real_elapsed
 from rearm._time.durations import SECOND
+
+T = TypeVar("T")
 
 _MOST_PREPARED = 200
 _SUCCESSES = ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK, ExecStatus.PIPELINE_SYNC
@@ -59,6 +61,14 @@ class Pipeline(psycopg.Connection[Any]):
         pgconn.send_query_prepared(self._names.get(sql) or self._prepare(sql), parameters, None, Format.BINARY)
         self._awaited.append(_Awaited(rows))
         self._synchronize()
+
+    def run_alone(self, sql: str, values: Sequence[Any], meanwhile: Callable[[], T]) -> tuple[list[Any], T]:
+        """Make a statement that is a transaction of its own. Answer its rows, and what `meanwhile` has answered."""
+        rows: list[Any] = []
+        self.send(sql, values, rows=rows, alone=True)
+        answer = meanwhile()
+        self.receive()
+        return rows, answer
 
     def receive(self) -> None:
         """Wait for all that has been sent."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import codecs
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
@@ -19,6 +19,8 @@ from rearm.manager._db.dialects.batch import Batch, Values
 from rearm.manager._db.dialects.postgresql_batches import encode, json_items, statement_for
 from rearm.manager._db.migrations.step import NewIndex, Operation, qualified
 from rearm.manager._db.tables import queue, runs
+
+T = TypeVar("T")
 
 CHANNEL = "rearm"
 
@@ -116,9 +118,12 @@ class PostgreSQL(Dialect):
     def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
         return {id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True))}
 
-    def insert_and_commit(self, connection: sa.Connection, row: Values, message: str | None) -> bool:
-        statement = _insert_and_notify(notifies=message is not None)
-        return bool(direct.fetch_and_commit(connection, statement, {**row, "message": message}))
+    def insert_and_commit(
+        self, connection: sa.Connection, row: Values, message: str | None, answer: Callable[[], T]
+    ) -> T | None:
+        statement = _insert_and_notify(tuple(row), notifies=message is not None)
+        inserted, answered = direct.fetch_and_commit(connection, statement, row | {"message": message}, answer)
+        return answered if inserted else None
 
     def among(self, column: sa.Column[Any], name: str) -> sa.ColumnElement[bool]:
         """An array keeps the statement the same for a batch of any size."""
@@ -209,8 +214,8 @@ def _lateral(query_for: QueryFor) -> Query:
 
 
 @cache
-def _insert_and_notify(*, notifies: bool) -> Any:
-    values: Values = {column.name: sa.bindparam(column.name) for column in queue.c}
+def _insert_and_notify(columns: tuple[str, ...], *, notifies: bool) -> Any:
+    values: Values = {name: sa.bindparam(name) for name in columns}
     insert = postgresql.insert(queue).values(values).on_conflict_do_nothing()
     return insert.returning(*(_NOTIFY.selected_columns if notifies else [sa.null()]))
 

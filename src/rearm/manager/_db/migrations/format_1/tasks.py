@@ -56,10 +56,8 @@ def move_some(connection: sa.Connection, dialect: Dialect, position: Any) -> Any
         for id, (occurrence, final) in new.records.items()
     ]
     batches = [
-        Batch("insert", tables.queue, [_values(row, tables.queue) for _, new in moved for row in new.queue]),
-        Batch(
-            "insert", tables.schedules, [_values(new.schedule, tables.schedules) for _, new in moved if new.schedule]
-        ),
+        _insert(tables.queue, [row for _, new in moved for row in new.queue]),
+        _insert(tables.schedules, [new.schedule for _, new in moved if new.schedule is not None]),
         Batch("insert", troubles, list(_troubles(connection, moved, now))),
         Batch("update", tables.runs, records),
     ]
@@ -73,8 +71,8 @@ def forget_calendar_uses_of_deleted(connection: sa.Connection) -> None:
     connection.execute(uses.delete().where(~sa.exists().where(tables.schedules.c.id == uses.c.task_id)))
 
 
-def _values(row: Any, table: sa.Table) -> Values:
-    return {column.name: getattr(row, column.name) for column in table.c}
+def _insert(table: sa.Table, rows: list[Any]) -> Batch:
+    return Batch("insert", table, columns={each.name: [getattr(row, each.name) for row in rows] for each in table.c})
 
 
 # Reading.
