@@ -131,6 +131,13 @@ def test_a_write_that_is_refused_at_the_commit_stops_no_other_job(node, other):
     assert node.ran == ["sound"]
 
 
+def test_a_run_log_that_does_not_own_its_sequence_still_gives_tokens(node, other):
+    other.execute("ALTER SEQUENCE rearm_runs_id_seq OWNED BY NONE")
+    node.manager.schedule_many("note", [{}] * 4)
+    node.scheduler.start()
+    eventually(lambda: node.outcomes() == ["succeeded"] * 4)
+
+
 def test_a_claim_whose_write_waits_for_the_table_is_not_committed_after_the_node_has_given_up(node, other):
     node.manager.schedule("note", id="job", recover=False)
     waiters = "SELECT pid FROM pg_locks WHERE relation = 'rearm_queue'::regclass AND NOT granted"

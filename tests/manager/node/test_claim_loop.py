@@ -7,6 +7,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -403,3 +404,21 @@ def test_a_node_keeps_its_prepared_statements_from_poll_to_poll(make_node, engin
     wait_until(polls_are_prepared)
     scheduler.shutdown()
     pooled.dispose()
+
+
+@on_sqlite
+def test_a_node_sends_the_alerts_that_wait_as_soon_as_it_starts(database, make_scheduler, monkeypatch):
+    """It may not live for long. Here the chores that wait at the start do so for the whole test."""
+    monkeypatch.setattr("rearm.manager._node.upkeep.SECOND", 3_600_000_000)
+    monkeypatch.setattr("rearm.manager._alerts.sending.SECOND", 3_600_000_000)
+    sent = []
+    for _ in range(2):
+        scheduler = make_scheduler()
+        manager = TaskManager(scheduler, database, poll_interval="1h", alerts=[sent.append])
+        manager.handler("fails")(lambda: 1 / 0)
+        scheduler.start()
+        if not manager.runs():
+            manager.schedule("fails")
+            wait_until(partial(manager.runs, outcome="failed"))
+            assert scheduler.shutdown()
+    wait_until(lambda: sent)

@@ -60,6 +60,17 @@ def test_a_job_does_not_start_early_when_the_databases_clock_has_been_set_back(m
     assert abs(loop._offset - before) < HOUR / 2
 
 
+def test_jobs_that_were_locked_too_early_keep_their_place(manager, monkeypatch):
+    manager.schedule_many("body", [{}] * 20, "1h")
+    loop = manager._node.loop
+    loop.step()
+    loop._offset += 2 * HOUR
+    loop.step()
+    loop._paused_lines.clear()  # A claim that came to nothing is not tried again for a moment.
+    step_an_hour_later(manager, monkeypatch)
+    assert manager.status("job").state == "running"
+
+
 @on_postgres
 def test_a_slow_answer_does_not_make_a_short_run_count_as_long(database, scheduler, clock, monkeypatch):
     manager = TaskManager(scheduler, database)

@@ -78,6 +78,8 @@ class Sender:
 
 
 class AlertSending(Chore):
+    waits_at_the_start = False  # A node that keeps crashing may not live that long.
+
     def __init__(self, node: Node, targets: list[Target]) -> None:
         self._node, self._database, self._targets = node, node.database, targets
         self.interval = min(node.settings.poll, SECOND)

@@ -30,7 +30,7 @@ from rearm.manager._queue.rows import Line
 from rearm.manager._queue.transaction import Client, Transaction
 
 _MOST_RESULTS = 2 * LARGEST_BATCH  # A transaction writes more results than it claims runs, so that it can catch up.
-_LEAST_TO_OVERLAP = 100  # The commit of fewer claims is not worth a thread.
+_LEAST_TO_OVERLAP = 100  # The commit of fewer runs is not worth a thread.
 _MOST_TRIES_AT_WAKE_UPS = 5  # After that they are left to the sweep.
 
 
@@ -84,7 +84,9 @@ class Transactions:
     def can_overlap(self, work: Work) -> bool:
         """Whether there is nothing to do but to go on with a backlog that the pool runs faster than it is claimed."""
         in_progress = self.in_progress
-        if self._pace < _LEAST_TO_OVERLAP or len(work.due) > 1 or not self._engine.time.is_real:
+        results = len(in_progress.unwritten) - sum(len(each.turn.results) for each in self.in_flight if each.turn)
+        size = self._pace if work.due else results  # At a backlog's end, only its results are left.
+        if size < _LEAST_TO_OVERLAP or len(work.due) > 1 or not self._engine.time.is_real:
             return False
         has_duties = work.reap or in_progress.timeouts or in_progress.to_give_back or self.has_leftovers()
         if has_duties or self.in_doubt or self._engine.time.elapsed() >= self.renew_at:
@@ -197,7 +199,7 @@ class Transactions:
         """The places that are free now are those that the runs of the turn in flight are going to have."""
         being_written = {claim for each in self.in_flight if each.turn is not None for claim in each.turn.results}
         turn.pace = self._pace
-        turn.write_results(_MOST_RESULTS, being_written)
+        turn.write_results(_MOST_RESULTS if work.due else LARGEST_BATCH, being_written)
         with self._engine.lock:
             self.claiming = self._engine.phase != CLOSED
         if self.claiming:

@@ -109,19 +109,21 @@ class Claiming:
                 later = lines.first_after(transaction.connection, line, until)
                 self.reached[line] = None if later is None else Position(later)
                 self.served.add(line)
-            now = transaction.now  # It is before `until` if the database's clock has been set back.
-            rows += [row for row in locked if row.state == WAITING and row.line == line and row.due <= now]
+            rows += [row for row in locked if row.state == WAITING and row.line == line]
         if len(shares) > 1:
             rows.sort(key=lambda row: (row.due, row.occurrence))
         return rows
 
     def _take_all(self, rows: list[QueueRow], places: int, most: int) -> None:
-        transaction = self._transaction
+        transaction, now = self._transaction, self._transaction.now
         first_of_key = keys.firsts(transaction, {row.key for row in rows if row.key is not None})
         if others := [row for row in rows if row.options is None]:
             transaction.lock_schedules(transaction.lock({row.task_id for row in others}))
         for row in rows:
             if row.state != WAITING:  # The claim of another of its task's rows has blocked it.
+                continue
+            if row.due > now:  # The database's clock has been set back since the loop last read it.
+                self._leave(row)
                 continue
             if row.key is not None and row.key in first_of_key and not keys.may_run(row, first_of_key[row.key]):
                 row.enter(BLOCKED_BY_KEY)

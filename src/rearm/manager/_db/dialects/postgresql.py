@@ -112,6 +112,8 @@ class PostgreSQL(Dialect):
         """Drawing the ids first is quick, and nobody then has to wait for the insert."""
         query = _new_run_ids(connection.schema_for_object(runs))
         ids = [id for (id,) in direct.fetch_all(connection, query, {"count": len(batch)})]
+        if None in ids:  # The table has been rebuilt, as for partitioning, and no longer owns its sequence.
+            return sorted(id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True)))
         self.write(connection, [Batch("insert", runs, columns={"id": ids, **batch.columns})])
         return ids
 
