@@ -3,6 +3,7 @@
 import time
 from datetime import timedelta
 
+import pytest
 import sqlalchemy as sa
 from node_processes import eventually
 from servers import on
@@ -20,8 +21,9 @@ def queued(node):
     return node.scheduler.health().pools["default"].queued
 
 
-def test_stored_and_in_memory_runs_get_a_place_in_the_order_in_which_they_fell_due(threaded_node, database, gate):
-    node = threaded_node(database, pool_size=1)
+@pytest.mark.parametrize("poll", ["100ms", "1ms"])  # The quick one looks between a place's lending and its claim.
+def test_stored_and_in_memory_runs_get_a_place_in_the_order_in_which_they_fell_due(threaded_node, database, gate, poll):
+    node = threaded_node(database, pool_size=1, poll_interval=poll)
     node.scheduler.schedule(gate.hold, 0)
     wait_until(lambda: gate.held)
     names = ["memory-1", "stored-2", "memory-3", "memory-4", "stored-5", "stored-6", "memory-7"]

@@ -67,12 +67,13 @@ class Places:
             return {lane: placeholder.places for lane, placeholder in self._placeholders.items()}
 
     def _update(self, ranks: dict[Lane, int]) -> None:
-        """As `keep`, but a lane that is still wanted keeps what it was lent, or it would lose its turn."""
+        """As `keep`, but one that is still first in its lane keeps what it was lent, and so its turn."""
         lent = {lane: placeholder.places for lane, placeholder in self._placeholders.items()}
         self.keep(ranks)
         for lane, placeholder in self._placeholders.items():
-            if lent.get(lane):
-                self._engine.pools[lane.pool].lend_to(placeholder, lent[lane])
+            pool = self._engine.pools[lane.pool]
+            if lent.get(lane) and pool.ready.lines[lane.recurring].entries[0][2] is placeholder:
+                pool.lend_to(placeholder, lent[lane])
 
     def next_in_memory(self, lane: Lane) -> int | None:
         """The rank of the first run that waits behind the lane's placeholder."""
