@@ -308,7 +308,9 @@ class Nodes:
         return [pipe.recv() for pipe in self.pipes]
 
     def _records(self):
-        return count_rows(self.connection, f"rearm_runs WHERE id > {self.last_old_run} AND outcome = '{self.outcome}'")
+        # Without an upper bound, PostgreSQL reads the whole of a log that has no statistics.
+        is_new = f"id > {self.last_old_run} AND id < {1 << 40}"
+        return count_rows(self.connection, f"rearm_runs WHERE {is_new} AND outcome = '{self.outcome}'")
 
     def start(self):
         self._ask("start")
