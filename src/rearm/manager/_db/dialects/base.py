@@ -142,11 +142,11 @@ class Dialect(ABC):
     def settle(self, connection: sa.Connection) -> None:  # noqa: B027
         """Wait until the server has done what `write` has sent. Any other statement waits for that too."""
 
-    def _write(self, connection: sa.Connection, batch: Batch) -> sa.CursorResult[Any]:
+    def _write(self, connection: sa.Connection, batch: Batch, insert: sa.Insert | None = None) -> sa.CursorResult[Any]:
         """SQLAlchemy writes the statement, and the driver gets the rows as they are, sparing its work on each."""
         columns = {name: repeat(value) for name, value in batch.shared.items()} | batch.columns
         schema_name = connection.schema_for_object(batch.table)
-        sql, names = _for_each_row(self, batch.verb, batch.table, batch.keys, tuple(columns), schema_name)
+        sql, names = _for_each_row(self, batch.verb, batch.table, batch.keys, tuple(columns), schema_name, insert)
         return connection.exec_driver_sql(sql, list(zip(*(columns[name] for name in names), strict=False)))
 
     def drawing_run_ids(self, locking: Query, wants_id: Condition, schema_name: str | None) -> Query:
@@ -162,11 +162,11 @@ class Dialect(ABC):
 
     def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
         """Insert into the queue, and answer the ids that had no row."""
-        self._write(connection, batch)
-        # Row counts do not say which of two racing inserts won, but the occurrence's number does.
-        ours = dict(zip(batch.columns["id"], batch.columns["occurrence"], strict=True))
-        found = [connection.execute(_OCCURRENCES, {"ids": some}) for some in chunks(list(ours))]
-        return {row.id for rows in found for row in rows if ours[row.id] == row.occurrence}
+        # Only SQLite is left to this. Several rows come in a transaction, and so nobody writes between these steps.
+        ids, taken = batch.columns["id"], set[str]()
+        for some in chunks(ids) if len(ids) > 1 else ():
+            taken.update(connection.scalars(sa.select(queue.c.id).where(queue.c.id.in_(some))))
+        return set(ids) - taken if self._write(connection, batch).rowcount else set()
 
     def insert_and_commit(
         self, connection: sa.Connection, row: Values, message: str | None, answer: Callable[[], T]
@@ -204,18 +204,23 @@ class Dialect(ABC):
 
 
 _LAST_RUN_ID = sa.select(sa.func.max(runs.c.id))
-_OCCURRENCES = sa.select(queue.c.id, queue.c.occurrence).where(queue.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 @lru_cache(maxsize=256)
 def _for_each_row(
-    dialect: Dialect, verb: Verb, table: sa.Table, keys: tuple[str, ...], names: tuple[str, ...], schema: str | None
+    dialect: Dialect,
+    verb: Verb,
+    table: sa.Table,
+    keys: tuple[str, ...],
+    names: tuple[str, ...],
+    schema: str | None,
+    insert: sa.Insert | None,
 ) -> tuple[str, list[str]]:
     """The text of a statement for one row, and the columns whose values it takes, in order."""
     values: Values = {name: sa.bindparam(f"_{name}") for name in names}
     statement: sa.Insert | sa.Update | sa.Delete
     if verb == "insert":
-        statement = dialect.insert_if_new(table).values(values).inline()
+        statement = (dialect.insert_if_new(table) if insert is None else insert).values(values).inline()
     else:
         matches = [table.c[key] == values.pop(key) for key in keys]
         statement = (table.update().values(values) if verb == "update" else table.delete()).where(*matches)

@@ -17,7 +17,7 @@ from rearm.manager._db.columns import EXACT_TEXTS, Query, by_index
 from rearm.manager._db.dialects.base import Dialect, TableIsBusy, Timeouts
 from rearm.manager._db.dialects.batch import Batch, Values, chunks
 from rearm.manager._db.migrations.step import NewIndex, qualified
-from rearm.manager._db.tables import runs
+from rearm.manager._db.tables import queue, runs
 
 _LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
 _DENIALS = (1044, 1142, 1143, 1227)
@@ -111,6 +111,15 @@ class MySQL(Dialect):
         ours = {"first": first, "node": batch.columns["node"][0], "time": batch.columns["logged_at"][0]}
         return sorted(id for (id,) in self.fetch_all(connection, _IDS_SINCE, ours))
 
+    def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
+        """A row that was there counts as 1, as a new one does, unless it is changed. So it is marked for a moment."""
+        ids, taken = batch.columns["id"], list[Values]()
+        if self._write(connection, batch, _INSERT_OR_MARK).rowcount > len(ids):
+            for some in chunks(ids):
+                taken += map(dict, connection.execute(_UNMARKED.where(queue.c.id.in_(some))).mappings())
+            self.write(connection, [Batch("update", queue, taken)])
+        return set(ids) - {row["id"] for row in taken}
+
     def write(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
         for batch in filter(None, batches):
             if batch.verb == "insert" or len(batch) == 1:
@@ -163,6 +172,11 @@ class MySQL(Dialect):
     def is_denial(self, error: sa.exc.DBAPIError) -> bool:
         return _code(error) in _DENIALS
 
+
+# The mark is a revision below 0, which no other transaction ever sees. Flipping it again gives the true one back.
+_FLIPPED_REVISION = sa.literal_column("-1", sa.BigInteger) - queue.c.revision
+_INSERT_OR_MARK = mysql.insert(queue).on_duplicate_key_update(revision=_FLIPPED_REVISION)
+_UNMARKED = sa.select(queue.c.id, _FLIPPED_REVISION.label("revision")).where(queue.c.revision < 0)
 
 _IDS_SINCE = by_index(sa.select(runs.c.id), "PRIMARY", runs).where(
     runs.c.id >= sa.bindparam("first"),
