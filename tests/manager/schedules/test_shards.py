@@ -3,8 +3,8 @@
 from threading import Barrier
 
 import pytest
-from store_support import ids, sqlite_only
-from support import PATIENCE, at, since_start
+from store_support import execute, ids, sqlite_only
+from support import PATIENCE, at, since_start, wait_until
 
 from rearm import Retry, RetryAfter, current_run
 from rearm.manager import ConflictError, TaskDefinition
@@ -237,3 +237,48 @@ def test_a_thousand_shards(make_node, clock):
 def test_a_bad_number_of_shards_is_refused(parts, refuses, shards):
     with refuses("shards"):
         parts.save(shards)
+
+
+def test_shards_start_in_order_wherever_their_rows_lie(make_node, engine, clock):
+    node = make_node(pool_size=1)
+    parts = Parts(node)
+    parts.save(4)
+    # The first shard has the database write the second one's row anew, behind the others.
+    second = "state = 'waiting' AND shard = 1"
+    moves = [
+        f"CREATE TEMPORARY TABLE moved AS SELECT * FROM rearm_queue WHERE {second}",
+        f"DELETE FROM rearm_queue WHERE {second}",
+        "INSERT INTO rearm_queue SELECT * FROM moved",
+        "DROP TABLE moved",
+    ]
+
+    def move_the_second(run):
+        with engine.begin() as connection:
+            assert [connection.exec_driver_sql(sql).rowcount for sql in moves][1:3] == [1, 1]
+
+    parts.steps[0] = [move_the_second]
+    clock.advance(0)
+    assert parts.calls == [(0, shard, 4) for shard in range(4)]
+    assert parts.log() == [(0, shard, OK) for shard in range(4)]
+
+
+def test_shards_that_have_waited_for_their_key_hold_it_together(make_node, engine):
+    manager, together = make_node(clock=None, poll_interval="20ms").manager, Barrier(3)
+
+    @manager.handler("hold", key="shop")
+    def hold():
+        blocked = "SELECT id FROM rearm_queue WHERE kind = 'shard' AND state = 'blocked_by_key'"
+        wait_until(lambda: len(execute(engine, blocked)) == 3)
+
+    @manager.handler("part", key="shop")
+    def part():
+        run = current_run()
+        if (run.shard, run.attempt) == (0, 1):
+            manager.schedule(hold, id="holder")
+        together.wait(PATIENCE)
+        if run.attempt == 1:
+            raise RetryAfter(1)
+
+    manager.schedule(part, id="job", shards=3)
+    manager.wait("job", 2 * PATIENCE)
+    manager.wait("holder", PATIENCE)

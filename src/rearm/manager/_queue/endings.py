@@ -274,7 +274,7 @@ class Endings:
 
     def fail_shards_of(self, task: Task, row: QueueRow) -> None:
         """The retry of a sharded occurrence is not going to start, so its shards are failed again."""
-        for shard in shards.rows_of(task, row):
+        for shard in shards.rows_of(task.transaction, row):
             self._transaction.rows.move(shard, row_id(FAILED, task.id, shard.occurrence, shard.shard or 0))
             self._fail(shard, self._as_logged(shard))
 

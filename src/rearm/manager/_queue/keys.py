@@ -15,7 +15,8 @@ import sqlalchemy as sa
 
 from rearm.manager._db.columns import AnyRow, Query, by_index
 from rearm.manager._db.tables import queue
-from rearm.manager._queue.rows import BLOCKED_BY_KEY, QueueRow
+from rearm.manager._queue import shards
+from rearm.manager._queue.rows import BLOCKED_BY_KEY, SHARD, QueueRow
 from rearm.manager._queue.transaction import Transaction
 
 _IN_A_KEYS_LINE = by_index(sa.select(queue.c.key).where(queue.c.key_place.is_not(None)), "rearm_queue_key", queue)
@@ -50,14 +51,15 @@ def may_run(row: QueueRow, first: AnyRow | None) -> bool:
 
 
 def pass_on(transaction: Transaction) -> None:
-    """Unblock the first row of each of `keys_to_pass`. What could not be locked stays there."""
+    """Unblock the first occurrence of each of `keys_to_pass`. What could not be locked stays there."""
     found = firsts(transaction, transaction.keys_to_pass)
     blocked = {first.id: key for key, first in found.items() if first is not None and first.state == BLOCKED_BY_KEY}
     transaction.keys_to_pass -= found.keys() - blocked.values()
     for row in transaction.lock(blocked):
         transaction.keys_to_pass.discard(blocked[row.id])
-        if row.state == BLOCKED_BY_KEY:
-            row.join_line(transaction.now)
+        for each in shards.rows_of(transaction, row) if row.kind == SHARD else [row]:
+            if each.state == BLOCKED_BY_KEY:
+                each.join_line(transaction.now)
 
 
 def keys_after(connection: sa.Connection, after: str) -> list[str]:

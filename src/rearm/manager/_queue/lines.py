@@ -82,7 +82,7 @@ def _due_in(line: sa.ColumnElement[Any], columns: Query, start: sa.ColumnElement
     """The first `most` rows that wait in the line, from the start until they are due after `until`."""
     query = by_line(columns).where(queue.c.state == WAITING, queue.c.line == line)
     query = query.where(start, queue.c.due <= sa.bindparam("until"))
-    return query.order_by(queue.c.line, queue.c.due, queue.c.occurrence).limit(sa.bindparam("most"))
+    return query.order_by(queue.c.line, queue.c.due, queue.c.occurrence, queue.c.shard).limit(sa.bindparam("most"))
 
 
 def _due_since(*columns: sa.ColumnElement[Any]) -> Query:

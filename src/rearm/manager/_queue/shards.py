@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rearm.manager._queue.rows import SHARD, Line, QueueRow, row_id
 from rearm.manager._queue.task import Task
+from rearm.manager._queue.transaction import Transaction
 
 
 def split(task: Task, row: QueueRow) -> None:
@@ -13,7 +14,7 @@ def split(task: Task, row: QueueRow) -> None:
         row.shards = task.checked.shards
         parts = [transaction.rows.put(_new_shard(row, number)) for number in range(row.shards)]
     else:
-        parts = rows_of(task, row)
+        parts = rows_of(transaction, row)
     for part in parts:
         queue_shard(task, row, part)
     transaction.made_new_work = True
@@ -34,6 +35,6 @@ def queue_shard(task: Task, row: QueueRow, part: QueueRow) -> None:
     part.join_line(task.transaction.now)
 
 
-def rows_of(task: Task, row: QueueRow) -> list[QueueRow]:
-    """The shards that have not ended."""
-    return task.transaction.lock(task.transaction.ids_under(row_id(SHARD, task.id, row.occurrence)))
+def rows_of(transaction: Transaction, row: QueueRow) -> list[QueueRow]:
+    """The shards of the row's occurrence that have not ended."""
+    return transaction.lock(transaction.ids_under(row_id(SHARD, row.task_id, row.occurrence)))

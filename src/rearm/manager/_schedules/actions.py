@@ -12,7 +12,7 @@ from rearm._time.durations import format_duration
 from rearm.manager._definitions import CheckedDefinition, dump
 from rearm.manager._errors import ConflictError
 from rearm.manager._monitoring.tasks import not_found
-from rearm.manager._queue import followers, jobs, limits, records
+from rearm.manager._queue import followers, jobs, limits, records, shards
 from rearm.manager._queue.editing import (
     Editor,
     definition_of,
@@ -35,7 +35,6 @@ from rearm.manager._queue.rows import (
     IN_PROGRESS,
     REQUEST,
     RUNNING,
-    SHARD,
     SPLIT,
     UNLISTED,
     QueueRow,
@@ -207,9 +206,7 @@ def request_stop(editor: Editor, id: str, run_id: int | None) -> list[int] | Non
         row = _in_progress(transaction, own, leaving_too=True)
         if row is None:
             return None
-        parts = (
-            transaction.lock(transaction.ids_under(row_id(SHARD, id, row.occurrence))) if row.state == SPLIT else [row]
-        )
+        parts = shards.rows_of(transaction, row) if row.state == SPLIT else [row]
         running = [part for part in parts if part.state == RUNNING]
         if run_id is not None and run_id not in [part.run_id for part in running]:
             return None
