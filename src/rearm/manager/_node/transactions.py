@@ -167,6 +167,7 @@ class Transactions:
 
     def _write(self, turn: Turn, work: Work) -> None:
         transaction = turn.transaction
+        wake_ups.tell_of_endings(transaction)  # This reads, and any later it would have to wait for all the writes.
         turn.claiming.finish()
         turn.endings.finish()
         wake_ups.finish(transaction)

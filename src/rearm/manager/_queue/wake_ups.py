@@ -50,12 +50,17 @@ def finish(transaction: Transaction) -> None:
         keys.pass_on(transaction)
     if has_wake_ups:
         transaction.flush()
-    database, connection = transaction.database, transaction.connection
-    if transaction.ended_for_alerts:
-        rules.note_endings(database, connection, transaction.now, transaction.ended_for_alerts)
+    tell_of_endings(transaction)
     if transaction.late_slots:
-        rules.note_late_slots(database, connection, transaction.now, transaction.late_slots)
-    transaction.ended_for_alerts, transaction.late_slots = [], []
+        rules.note_late_slots(transaction.database, transaction.connection, transaction.now, transaction.late_slots)
+        transaction.late_slots = []
+
+
+def tell_of_endings(transaction: Transaction) -> None:
+    """Raise the alerts of the occurrences that have ended so far."""
+    if transaction.ended_for_alerts:
+        rules.note_endings(transaction.database, transaction.connection, transaction.now, transaction.ended_for_alerts)
+        transaction.ended_for_alerts = []
 
 
 class Sweep:
