@@ -78,7 +78,7 @@ class Sender:
 
 
 class AlertSending(Chore):
-    waits_at_the_start = False  # A node that keeps crashing may not live that long.
+    begins_at_once = True  # A node that keeps crashing may not live that long.
 
     def __init__(self, node: Node, targets: list[Target]) -> None:
         self._node, self._database, self._targets = node, node.database, targets

@@ -15,7 +15,6 @@ from rearm._time.clocks import real_elapsed
 from rearm._time.durations import SECOND
 from rearm.manager._db.dialects.base import Timeouts
 from rearm.manager._db.engines import (
-    SURELY_OPEN,
     USED_AT,
     check_after_a_pause,
     dialect_named,
@@ -137,8 +136,8 @@ class Connections:
         connection, used_at = kept
         try:
             # A node is quick to try again, and uses its connection every second.
-            if not self.is_for_node and (idle := real_elapsed() - used_at) > SURELY_OPEN:
-                check_after_a_pause(self.engine, connection.connection.dbapi_connection, idle)
+            if not self.is_for_node:
+                check_after_a_pause(self.engine, connection.connection.dbapi_connection, real_elapsed() - used_at)
         except sa.exc.InvalidatePoolError:
             self._discard(connection)
             connection.close()

@@ -230,7 +230,7 @@ class Database(Schema):
             took = self.time.elapsed() - asked
             if took < _SLOW_ANSWER // 10:
                 self._last_reading = reading
-            # The times of the runs that are claimed would be as uncertain as the answer was slow.
+            # The loop times its runs by a poll's or a turn's reading, which is as uncertain as its answer was slow.
             return self.reading(connection) if claiming and took > _SLOW_ANSWER else reading
 
         return wait

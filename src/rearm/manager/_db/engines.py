@@ -22,7 +22,7 @@ PATIENCE = 10  # Seconds: the longest wait for a connection, or for SQLite's loc
 USED_AT = "rearm_used_at"  # The key, in a connection's `info`, of the elapsed time at which it was last put away.
 
 _READ_TIMEOUT = 30
-SURELY_OPEN = SECOND // 20  # A connection that was in use this recently is not checked.
+_SURELY_OPEN = SECOND // 20  # A connection that was in use this recently is not checked.
 _LIKELY_OPEN = SECOND  # Up to this, it is enough that PostgreSQL has not hung up.
 _DIALECTS: dict[str, Dialect] = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "mysql": MySQL()}
 _DIALECTS["mariadb"] = _DIALECTS["mysql"]
@@ -128,11 +128,11 @@ def _check_at_checkout(engine: sa.Engine, connection: Any, record: Any, _proxy: 
 def check_after_a_pause(engine: sa.Engine, connection: Any, idle: int) -> None:
     """As `pool_pre_ping`, for a driver's connection, but calls that follow each other closely are spared the trip."""
     try:
-        if SURELY_OPEN < idle < _LIKELY_OPEN and hasattr(connection, "pgconn"):
+        if _SURELY_OPEN < idle < _LIKELY_OPEN and hasattr(connection, "pgconn"):
             # These reads do not wait. The first takes a server's last words, and the second finds that it has gone.
             connection.pgconn.consume_input()
             connection.pgconn.consume_input()
-        elif idle > SURELY_OPEN:
+        elif idle > _SURELY_OPEN:
             engine.dialect.do_ping(connection)
     except engine.dialect.loaded_dbapi.Error as error:
         raise sa.exc.InvalidatePoolError from error

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from functools import cached_property
 from logging import LogRecord
 from typing import Any, Protocol
+
+from pydantic_core import from_json
 
 from rearm._engine.attempt import Attempt
 from rearm._engine.core import Engine
@@ -76,12 +77,12 @@ class StoredRun(Attempt):
 
     @property
     def params(self) -> dict[str, Any]:
-        params: dict[str, Any] = json.loads(self.claim.params)
+        params: dict[str, Any] = from_json(self.claim.params)
         return params
 
     @cached_property
     def meta(self) -> dict[str, Any]:
-        meta: dict[str, Any] = json.loads(self.claim.row.meta or "{}")
+        meta: dict[str, Any] = from_json(self.claim.row.meta or "{}")
         return meta
 
     @property

@@ -17,7 +17,7 @@ class Chore(ABC):
 
     interval: int
     precedes_the_start = False  # The scheduler's `start` waits for it, within limits.
-    waits_at_the_start = True  # It lets a node that has just started see to the runs that are due first.
+    begins_at_once = False  # Other chores let a node that has just started see to the runs that are due first.
     lasts_until_the_end = False  # It goes on during a shutdown, for as long as the node holds a run.
     due_at = 0
     failed = False
@@ -57,7 +57,7 @@ class Upkeep:
     def put_off_the_rest(self) -> None:
         """This is for a driver that does chores beside the claims, and not between them."""
         for chore in self.chores:
-            if chore.waits_at_the_start and not chore.precedes_the_start:
+            if not (chore.precedes_the_start or chore.begins_at_once):
                 chore.due_at = self._time.elapsed() + min(chore.interval, SECOND)
 
     def do_what_is_due(self, *, closing: bool = False) -> None:

@@ -14,7 +14,7 @@ from rearm._time.durations import SECOND, format_duration
 from rearm.manager._alerts.rules import LATE_AFTER, LateSlot
 from rearm.manager._db.columns import Query
 from rearm.manager._db.dialects.base import Dialect
-from rearm.manager._db.dialects.batch import LARGEST_BATCH, Batch
+from rearm.manager._db.dialects.batch import LARGEST_BATCH
 from rearm.manager._db.tables import runs
 from rearm.manager._definitions import CheckedOptions, load_options
 from rearm.manager._errors import StoredDataError
@@ -228,16 +228,13 @@ class Claiming:
         self.claims.append(claim)
 
     def finish(self) -> None:
-        transaction, connection = self._transaction, self._transaction.connection
+        transaction = self._transaction
         if unlogged := [claim for claim in self.claims if not claim.run_id]:
             transaction.flush_inserts(runs)  # Slots that were passed over come before the run in the log.
             rows, options = [each.row for each in unlogged], [each.options for each in unlogged]
             columns = records.new_records(transaction, rows, options, [each.params for each in unlogged])
-            ids = [row.next_run_id for row in rows if row.next_run_id is not None]
-            if len(ids) == len(rows):
-                transaction.dialect.write(connection, [Batch("insert", runs, columns={"id": ids, **columns})])
-            else:
-                ids = transaction.dialect.insert_records(connection, Batch("insert", runs, columns=columns))
+            drawn = [row.next_run_id for row in rows if row.next_run_id is not None]
+            ids = records.insert(transaction, columns, drawn if len(drawn) == len(rows) else None)
             for claim, id in zip(unlogged, ids, strict=True):
                 claim.run_id, claim.row.run_id, claim.row.next_run_id = id, id, None
             transaction.witness = ids[0]

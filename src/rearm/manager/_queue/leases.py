@@ -24,6 +24,7 @@ from rearm.manager._queue.records import End
 from rearm.manager._queue.rows import QUEUE_ROWS, RUNNING, SHARD, WAITING, QueueRow, leaving_id
 from rearm.manager._queue.transaction import Transaction
 
+_LOST = Outcome.LOST  # Python 3.11 is slow to find an enum's members, and every result is compared with this.
 _OVERDUE = QUEUE_ROWS.limit(sa.bindparam("most")).with_for_update(skip_locked=True)
 _LOCK_RECORD = runs.select().where(runs.c.id == sa.bindparam("id")).with_for_update(skip_locked=True)
 _LOCK_LAPSED = lines.by_line(_OVERDUE).where(queue.c.state == RUNNING, queue.c.lease_until <= sa.bindparam("now"))
@@ -170,7 +171,7 @@ def complete(transaction: Transaction, endings: Endings, results: dict[Claim, En
         done.append(claim)
         if final:
             finals.add(claim.run_id)
-        if end.cut_short and end.outcome is Outcome.LOST:
+        if end.outcome is _LOST:
             _announce_lost(transaction, claim.row, claim.options, end, transaction.client.node, final=final)
         elif final and end.retry_in is not None:
             not_retried.append(claim)
@@ -226,7 +227,7 @@ def _end_lapsed(transaction: Transaction, endings: Endings, row: QueueRow, optio
         endings.end_attempt(row, options, end._replace(was_told=outcome is Outcome.TIMED_OUT and bool(record.final)))
         return
     node, started = ("", time) if record is None else (record.node, record.started_at)
-    end = End(Outcome.LOST, time, RunLost.__name__, lease_ran_out(node), cut_short=True, started=started or time)
+    end = End(_LOST, time, RunLost.__name__, lease_ran_out(node), cut_short=True, started=started or time)
     final = endings.end_attempt(row, options, end)
     if record is not None:
         records.log_end(transaction, record.id, end, final=final)

@@ -68,6 +68,16 @@ def new_records(
     }
 
 
+def insert(transaction: Transaction, records: Columns, drawn: list[int] | None = None) -> list[int]:
+    """Answer the records' ids, which may have been `drawn` already. With those, nobody has to wait for the insert."""
+    dialect, connection = transaction.dialect, transaction.connection
+    ids = drawn or dialect.draw_run_ids(connection, len(records["task_id"]))
+    if not ids:
+        return dialect.insert_records(connection, Batch("insert", runs, columns=records))
+    dialect.write(connection, [Batch("insert", runs, columns={"id": ids, **records})])
+    return ids
+
+
 def had_other_params(transaction: Transaction, row: QueueRow, options: CheckedOptions, params: str) -> bool:
     """Whether the row's last attempt was called with other parameters, which an edit may have changed as it ran."""
     query = sa.select(runs.c.params).where(runs.c.id == row.run_id, runs.c.started_at.is_not(None))
@@ -106,7 +116,7 @@ def log_missed(
 ) -> list[int]:
     """Log that the next attempt of each row is not going to start, and answer the records' ids."""
     records = [_missed(transaction, row, options, cause) for row in rows]
-    ids = transaction.dialect.insert_records(transaction.connection, Batch("insert", runs, records))
+    ids = insert(transaction, Batch("insert", runs, records).columns)
     for row, record, id in zip(rows, records, ids, strict=True):
         _announce_missed(transaction, row, options, record, id)
     return ids

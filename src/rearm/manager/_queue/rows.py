@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -70,6 +70,11 @@ class Line(NamedTuple):
     def __str__(self) -> str:
         marks = "r" * self.recurring + "s" * self.suspect
         return f"{self.handler}/{self.priority}/{marks}/{self.declared}/{self.pool}"
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def text(*fields: Any) -> str:
+        return str(Line(*fields))
 
     @staticmethod
     @lru_cache(maxsize=4096)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-from functools import lru_cache
-from typing import Any
 
 from rearm._schedule.occurrence import Occurrence
 from rearm._schedule.state import ScheduleState
@@ -78,13 +76,8 @@ def stamp(row: QueueRow, handler: str, options: CheckedOptions, params: str, *, 
     if row.state not in IN_PROGRESS:
         is_recurring = row.kind == FOLLOW or (row.kind == SLOT and bool(options.schedule))
         is_suspect = (row.losses or 0) >= SUSPECT_AFTER
-        row.line = _line_text(row.pool, handler, options.priority, is_recurring, row.task_id * declared, is_suspect)
+        row.line = Line.text(row.pool, handler, options.priority, is_recurring, row.task_id * declared, is_suspect)
         row.key = options.key_for(params)
-
-
-@lru_cache(maxsize=1024)
-def _line_text(*fields: Any) -> str:
-    return str(Line(*fields))
 
 
 class Task:

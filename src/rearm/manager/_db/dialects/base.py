@@ -153,8 +153,12 @@ class Dialect(ABC):
         """The query, with a last column if the database can draw an id of the run log for each row that wants one."""
         return locking
 
+    def draw_run_ids(self, connection: sa.Connection, count: int) -> list[int]:
+        """Ids for records that have yet to be written, or none if the database cannot give them ahead."""
+        return []
+
     def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
-        """Add to the run log, and answer the records' ids in their order."""
+        """Add records that have no ids to the run log, and answer their ids in their order."""
         self._write(connection, batch)
         # Only SQLite is left to this. It has one writer at a time, so the ids follow each other.
         last: int = connection.execute(_LAST_RUN_ID).scalar_one()

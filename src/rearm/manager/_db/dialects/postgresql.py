@@ -108,14 +108,14 @@ class PostgreSQL(Dialect):
         locked = locking.subquery()
         return sa.select(locked, sa.case((wants_id(locked.c), _next_run_id(schema_name))))
 
-    def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
-        """Drawing the ids first is quick, and nobody then has to wait for the insert."""
+    def draw_run_ids(self, connection: sa.Connection, count: int) -> list[int]:
         query = _new_run_ids(connection.schema_for_object(runs))
-        ids = [id for (id,) in direct.fetch_all(connection, query, {"count": len(batch)})]
-        if None in ids:  # The table has been rebuilt, as for partitioning, and no longer owns its sequence.
-            return sorted(id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True)))
-        self.write(connection, [Batch("insert", runs, columns={"id": ids, **batch.columns})])
-        return ids
+        ids = direct.fetch_all(connection, query, {"count": count})
+        # They are null if the table has been rebuilt, as for partitioning, and no longer owns its sequence.
+        return [id for (id,) in ids if id is not None]
+
+    def insert_records(self, connection: sa.Connection, batch: Batch) -> list[int]:
+        return sorted(id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True)))
 
     def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
         return {id for (id,) in direct.fetch_all(connection, *statement_for(batch, returning_ids=True))}

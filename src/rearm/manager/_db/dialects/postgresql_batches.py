@@ -33,8 +33,6 @@ def statement_for(batch: Batch, *, returning_ids: bool = False) -> tuple[Any, Va
     agreed, varying = batch.split()
     if len(batch) == 1:
         agreed, varying = agreed | {name: value for name, (value,) in varying.items()}, {}
-    if batch.verb == "insert":
-        agreed = {name: value for name, value in agreed.items() if value is not None}
     values = {f"{name}_value": value for name, value in agreed.items()}
     shape = _Shape(batch.verb, batch.table, batch.keys, tuple(agreed), tuple(varying), returning_ids)
     if batch.verb == "insert":
