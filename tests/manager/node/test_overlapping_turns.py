@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from itertools import count
 
 import pytest
 import sqlalchemy as sa
@@ -9,6 +10,8 @@ from store_support import Statements, execute
 from support import PATIENCE, wait_until
 
 from rearm.manager import TaskDefinition, TaskManager
+from rearm.manager._node.transactions import Transactions
+from rearm.manager._node.turn import Turn
 
 pytestmark = pytest.mark.parametrize("database", ["postgres", "mysql"], indirect=True)
 
@@ -63,6 +66,28 @@ def test_one_thread_runs_each_job_once_and_in_the_order_of_storing(database, mak
     assert set(threading.enumerate()) <= before
 
 
+def test_a_later_claim_does_not_overtake_when_the_clocks_seem_to_drift(database, make_scheduler, monkeypatch):
+    drift, compare = count(step=10_000), Turn.compare_with_reading
+
+    def compare_and_drift(turn):
+        compare(turn)
+        turn.offset += next(drift)
+
+    monkeypatch.setattr(Turn, "compare_with_reading", compare_and_drift)
+    backlog = Backlog(make_scheduler, database, size=1)
+    waiting = backlog.scheduler._engine.pools["default"].ready
+
+    @backlog.manager.handler("wait")
+    def wait_for_the_next_claim(n: int):
+        if n == 2_000:
+            wait_until(lambda: len(waiting) > 500)
+        backlog.ran.append(n)
+
+    backlog.manager.schedule_many("wait", ({"n": n} for n in range(COUNT)))
+    backlog.drain()
+    assert backlog.ran == list(range(COUNT))
+
+
 def test_a_shutdown_gives_back_what_the_turns_in_flight_have_claimed(database, make_scheduler):
     first = Backlog(make_scheduler, database)
     first.store()
@@ -100,6 +125,43 @@ def test_a_row_that_the_database_refuses_stops_no_other(database, make_scheduler
     backlog.drain(COUNT - 1)
     assert sorted(backlog.ran) == [n for n in range(COUNT) if n != COUNT - 100]
     assert backlog.errors == [refused]
+
+
+def hold_all_at_once(database, make_scheduler, count):
+    """Start so many jobs, which end when the event is set. Nothing else is due then."""
+    scheduler, free, began = make_scheduler(count), threading.Event(), []
+    manager = TaskManager(scheduler, database, lease="1m")
+    manager.handler("hold")(lambda: (began.append(1), free.wait(PATIENCE)))
+    ids = manager.schedule_many("hold", [{}] * count)
+    scheduler.start()
+    wait_until(lambda: len(began) == count)
+    return manager, ids, free
+
+
+def test_a_refused_result_at_a_backlogs_end_stops_no_other(database, make_scheduler):
+    manager, ids, free = hold_all_at_once(database, make_scheduler, 200)
+    engine = sa.create_engine(database, poolclass=sa.NullPool)
+    rule = f"task_id <> '{ids[100]}' OR outcome <> 'succeeded'".replace(":", r"\:")
+    execute(engine, f"ALTER TABLE rearm_runs ADD CONSTRAINT picky CHECK ({rule})")
+    with engine.begin() as connection:  # The results pile up behind these locks.
+        connection.execute(sa.text("SELECT id FROM rearm_queue FOR UPDATE"))
+        free.set()
+        wait_until(lambda: len(manager._node.in_progress.unwritten) == 200)
+    wait_until(lambda: manager.count_runs(outcome="succeeded") == 199)
+
+
+def test_many_locked_results_are_tried_with_pauses(database, make_scheduler, monkeypatch):
+    monkeypatch.setattr("rearm.manager._node.transactions.LARGEST_BATCH", 100)
+    manager, _, free = hold_all_at_once(database, make_scheduler, 250)
+    overlaps, work = [], Transactions.work
+    with sa.create_engine(database, poolclass=sa.NullPool).begin() as connection:
+        connection.execute(sa.text("SELECT id FROM rearm_queue FOR UPDATE"))
+        free.set()
+        wait_until(lambda: len(manager._node.in_progress.unwritten) == 250)
+        monkeypatch.setattr(Transactions, "work", lambda self, it: overlaps.append(it.overlaps) or work(self, it))
+        wait_until(lambda: len(overlaps) >= 6)
+        assert not any(overlaps[3:])  # While a turn is in flight, the loop does not sleep.
+    wait_until(lambda: manager.count_runs(outcome="succeeded") == 250)
 
 
 def test_jobs_that_cannot_be_claimed_ahead_run_in_their_turn(database, make_scheduler):

@@ -267,7 +267,7 @@ class ClaimLoop:
         if has_results:  # They may make room under a pool's limit.
             self._paused_lines = {line: pause for line, pause in self._paused_lines.items() if not pause.length}
         work = self._due(now)._replace(reap=self._reap_at() <= now and not self._was_held_up(began))
-        work = work._replace(overlaps=transactions.can_overlap(work))
+        work = work._replace(overlaps=not self._results_pause.length and transactions.can_overlap(work))
         if transactions.in_flight and not work.overlaps:  # Its runs are to have the free places first.
             if not transactions.land():
                 self._try_again()

@@ -13,7 +13,7 @@ from rearm._time.durations import SECOND, format_duration
 from rearm.manager._db.database import Database
 from rearm.manager._definitions import CheckedOptions, Handlers
 from rearm.manager._node.live_outputs import LiveOutputs
-from rearm.manager._node.places import Lane
+from rearm.manager._node.places import Lane, rank
 from rearm.manager._node.stored_run import StoredRun
 from rearm.manager._node.upkeep import NEVER
 from rearm.manager._queue.claims import Claim
@@ -177,7 +177,18 @@ class RunsInProgress:
         if self.ticket and not self.held:
             self.engine.timer.remove(self)
 
-    def behind_runs_ahead(self, line: Line, rank: int) -> int:
+    def rank_ahead(self, runs: list[StoredRun], now: int, offset: int) -> None:
+        """Rank runs that have just been claimed ahead. Offsets vary, and must not let them overtake earlier ones."""
+        lowest: dict[str, int] = {}
+        for run in runs:
+            row = run.claim.row
+            line = Line.read(row.line)
+            its_rank = rank(min(row.due, now) - offset, line.priority)
+            if row.line not in lowest:
+                lowest[row.line] = self.behind_runs_ahead(line, its_rank)
+            run.rank = max(its_rank, lowest[row.line])
+
+    def behind_runs_ahead(self, line: Line, its_rank: int) -> int:
         """A line's rank, after the runs like its own that were claimed ahead.
 
         Otherwise one row that fell due earlier would win all free places for the line, and those runs would starve.
@@ -185,8 +196,8 @@ class RunsInProgress:
         for last in (each.runs[-1] for each in self._ahead if not each.runs[-1].is_taken):
             its = Line.read(last.claim.row.line)
             if (its.pool, its.recurring, its.priority) == (line.pool, line.recurring, line.priority):
-                rank = max(rank, last.rank)
-        return rank
+                its_rank = max(its_rank, last.rank)
+        return its_rank
 
     def next_give_back(self) -> int:
         return self._ahead[0].give_back_at if self._ahead else NEVER

@@ -20,7 +20,7 @@ from rearm.manager._errors import DatabaseUnavailableError
 from rearm.manager._node import faulty_rows
 from rearm.manager._node.announcer import Announcer
 from rearm.manager._node.flight import Flight
-from rearm.manager._node.places import Places, rank
+from rearm.manager._node.places import Places
 from rearm.manager._node.runs_in_progress import RunsInProgress
 from rearm.manager._node.stored_run import StoredRun
 from rearm.manager._node.turn import NewLimit, RatedClaims, Turn, Work
@@ -89,7 +89,7 @@ class Transactions:
         if size < _LEAST_TO_OVERLAP or len(work.due) > 1 or not self._engine.time.is_real:
             return False
         has_duties = work.reap or in_progress.timeouts or in_progress.to_give_back or self.has_leftovers()
-        if has_duties or self.in_doubt or self._engine.time.elapsed() >= self.renew_at:
+        if has_duties or self.in_doubt or self._rows_to_try_singly or self._engine.time.elapsed() >= self.renew_at:
             return False
         if any(Line.read(line).suspect for due in work.due.values() for line in due):  # It needs a free place.
             return False
@@ -222,7 +222,9 @@ class Transactions:
             in_progress.let_go([*turn.completed, *turn.refused, *turn.given_back])
             dealt_with = {*turn.given_back, *turn.not_given_back}
             in_progress.to_give_back = [claim for claim in in_progress.to_give_back if claim not in dealt_with]
-            in_progress.hold(started, [run for run in started if run.claim in turn.ahead])
+            ahead = [run for run in started if run.claim in turn.ahead]
+            in_progress.rank_ahead(ahead, turn.reading.now, turn.offset)
+            in_progress.hold(started, ahead)
             self._submit(turn, started, [held[claim] for claim in turn.not_given_back if claim in held])
             self.announcer.announce_soon(turn, not_retried)
         self._plan_what_is_left(turn)
@@ -231,11 +233,8 @@ class Transactions:
     def _submit(self, turn: Turn, started: list[StoredRun], not_given_back: list[StoredRun]) -> None:
         """A run that was claimed for a free place has that place, even if earlier runs have come to light."""
         for run in [*not_given_back, *started]:
-            row = run.claim.row
-            line, due = Line.read(row.line), min(row.due, turn.reading.now) - turn.offset
             if run.claim in turn.ahead:
-                run.rank = rank(due, line.priority)
-                run.policy.pool.submit(run, run.rank, recurring=line.recurring)
+                run.policy.pool.submit(run, run.rank, recurring=Line.read(run.claim.row.line).recurring)
             else:
                 run.policy.pool.submit_promised(run)
 
