@@ -18,7 +18,7 @@ from rearm.manager._arguments import (
     check_flag,
     check_run_id,
     check_text,
-    connection_of,
+    connection_to_join,
     parse_time,
 )
 from rearm.manager._checking import TaskChecker
@@ -275,12 +275,11 @@ class TaskEditor(TaskChecker):
     @contextmanager
     def _changing(self, given: Joinable, *, wake: bool = True) -> Iterator[None]:
         """Join the caller's transaction, if there is one, and wake this node when the change is committed."""
-        database = self._database
-        if given is None:
+        database, connection = self._database, None if given is None else connection_to_join(given)
+        if connection is None:
             yield
             connection = database.joined()
         else:
-            connection = connection_of(given)
             if dialect_named(connection.dialect.name, "connection") is not database.dialect:
                 message = (
                     f"connection is to {connection.dialect.name}, but the manager's database is {database.engine.name}"

@@ -73,6 +73,21 @@ def test_changes_stand_or_fall_with_an_async_transaction(node, manager, engine, 
 
 
 @on_each_driver
+def test_a_call_on_a_connection_in_autocommit_is_made_off_the_loop(manager, engine, driver):
+    threads = []
+    manager.on_schedule(lambda _: threads.append(threading.current_thread()))
+
+    async def main():
+        async with opened(engine, driver) as async_engine:
+            autocommit = async_engine.execution_options(isolation_level="AUTOCOMMIT")
+            async with AsyncSession(autocommit) as session:
+                await manager.aio.schedule_many("work", [{}, {}], connection=session)
+
+    asyncio.run(main())
+    assert (manager.count_tasks(), threads[0] is threading.main_thread()) == (2, False)
+
+
+@on_each_driver
 @pytest.mark.parametrize("joins", [True, False], ids=["joined", "alone"])
 def test_a_call_that_waits_for_a_lock_does_not_block_the_loop(node, manager, engine, driver, joins):
     node.save(at=at(10))

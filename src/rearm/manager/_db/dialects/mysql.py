@@ -112,8 +112,10 @@ class MySQL(Dialect):
         return sorted(id for (id,) in self.fetch_all(connection, _IDS_SINCE, ours))
 
     def insert_own_rows(self, connection: sa.Connection, batch: Batch) -> set[str]:
-        """A row that was there counts as 1, as a new one does, unless it is changed. So it is marked for a moment."""
+        """The row count is 1 for a row that was there, as for a new one, so the insert has to give another sign."""
         ids, taken = batch.columns["id"], list[Values]()
+        if len(ids) == 1:
+            return set() if self._write(connection, batch, _INSERT_OR_TELL).lastrowid else set(ids)
         if self._write(connection, batch, _INSERT_OR_MARK).rowcount > len(ids):
             for some in chunks(ids):
                 taken += map(dict, connection.execute(_UNMARKED.where(queue.c.id.in_(some))).mappings())
@@ -173,7 +175,12 @@ class MySQL(Dialect):
         return _code(error) in _DENIALS
 
 
-# The mark is a revision below 0, which no other transaction ever sees. Flipping it again gives the true one back.
+# A row that was there makes the insert answer an id. The session's last one, which may be the caller's, is kept.
+_TELL = sa.literal_column("0 * LAST_INSERT_ID(GREATEST(LAST_INSERT_ID(), 1))", sa.BigInteger)
+_INSERT_OR_TELL = mysql.insert(queue).on_duplicate_key_update(revision=queue.c.revision + _TELL)
+
+# That cannot say which of several rows were there, so those are marked for a moment by a revision below 0, and then
+# count as 2. A batch is written whole or not at all, so no mark is ever committed.
 _FLIPPED_REVISION = sa.literal_column("-1", sa.BigInteger) - queue.c.revision
 _INSERT_OR_MARK = mysql.insert(queue).on_duplicate_key_update(revision=_FLIPPED_REVISION)
 _UNMARKED = sa.select(queue.c.id, _FLIPPED_REVISION.label("revision")).where(queue.c.revision < 0)
