@@ -60,6 +60,17 @@ def test_a_job_does_not_start_early_when_the_databases_clock_has_been_set_back(m
     assert abs(loop._offset - before) < HOUR / 2
 
 
+def test_jobs_stand_as_they_were_stored_when_a_quick_reading_follows_a_slow_one(manager, monkeypatch):
+    monkeypatch.setattr("rearm.manager._db.database._SLOW_ANSWER", HOUR)
+    database = manager._database
+    with database.read() as connection:
+        quick = database.reading(connection)
+    database._last_reading = quick._replace(now=quick.now + HOUR // 60)
+    first = manager.schedule("body", key="account")
+    database._last_reading = quick
+    assert manager.schedule("body", key="account").next_run_time >= first.next_run_time
+
+
 def test_jobs_that_were_locked_too_early_keep_their_place(manager, monkeypatch):
     manager.schedule_many("body", [{}] * 20, "1h")
     loop = manager._node.loop

@@ -45,6 +45,13 @@ def test_even_an_equal_job_is_a_conflict(first, second):
     assert first.get("job") == stored
 
 
+def test_two_requests_both_wait(first, second, make_node, clock):
+    make_node(start=False, clock=ManualClock(clock.now())).save("task", cron="0 0 1 * * ?")
+    first.run_now("task", params={"note": "first"})
+    second("run_now", "task", params={"note": "second"})
+    assert [run.params["note"] for run in first.pending_runs("task")] == ["first", "second"]
+
+
 @pytest.mark.parametrize("fields", [{"fixed_rate": 10}, {"at": at(10), "transient": True}], ids=["tasks", "jobs"])
 def test_the_second_batch_saves_over_the_first(first, second, fields):
     first.save_many(TaskDefinition(id, "work", params={"note": "first"}, **fields) for id in "ab")

@@ -8,6 +8,7 @@ from support import at
 
 from rearm import InvalidInputError, Retry
 from rearm.manager import ConflictError, TaskDefinition
+from rearm.testing import ManualClock
 
 HOUR, OK = 3_600, "succeeded"
 
@@ -29,6 +30,14 @@ def test_slots_requests_and_backfills_are_followed_with_their_own_scheduled_time
         assert node.log(id) == succeeded(5, -2 * HOUR, -HOUR, HOUR)
     assert manager.runs("report")[0].started_time == at(HOUR + 10)
     assert (manager.get("report").state, manager.health().ok) == ("scheduled", True)
+
+
+def test_a_follower_that_is_newer_than_the_endings_clock_shows_its_run(node, manager, make_node, clock):
+    """A turn reads the clock first, and the follower's save may commit before the turn has locked the leader."""
+    node.save("extract", fixed_rate="1h")
+    make_node(start=False, clock=ManualClock(at(1))).save("report", follows="extract")
+    clock.advance(0)
+    assert [list(each.recent_outcomes) for each in manager.task_summaries()] == [[OK], [OK]]
 
 
 def test_only_a_success_is_followed_and_a_retry_carries_the_chain_through(make_node, clock):

@@ -239,22 +239,24 @@ def test_a_bad_number_of_shards_is_refused(parts, refuses, shards):
         parts.save(shards)
 
 
-def test_shards_start_in_order_wherever_their_rows_lie(make_node, engine, clock):
+@pytest.mark.parametrize("state", ["waiting", "blocked_by_key"])
+def test_shards_start_in_order_wherever_their_rows_lie(make_node, engine, clock, state):
     node = make_node(pool_size=1)
     parts = Parts(node)
-    parts.save(4)
+    parts.save(4, key="shop")
     # The first shard has the database write the second one's row anew, behind the others.
     second = "state = 'waiting' AND shard = 1"
     moves = [
         f"CREATE TEMPORARY TABLE moved AS SELECT * FROM rearm_queue WHERE {second}",
         f"DELETE FROM rearm_queue WHERE {second}",
+        f"UPDATE moved SET state = '{state}'",
         "INSERT INTO rearm_queue SELECT * FROM moved",
         "DROP TABLE moved",
     ]
 
     def move_the_second(run):
         with engine.begin() as connection:
-            assert [connection.exec_driver_sql(sql).rowcount for sql in moves][1:3] == [1, 1]
+            assert [connection.exec_driver_sql(sql).rowcount for sql in moves][1:4] == [1, 1, 1]
 
     parts.steps[0] = [move_the_second]
     clock.advance(0)

@@ -64,6 +64,7 @@ class Database(Schema):
         self.time, self._lease = time, lease
         self._serials = _SERIALS.setdefault(time, _Serials())
         self._last_reading: Reading | None = None
+        self._last_recent_now = 0
 
     def for_node(self) -> Database:
         """The same database for the node's own threads. Callers who wait for locks cannot use up its connections."""
@@ -242,9 +243,15 @@ class Database(Schema):
         """The database's time with no statement, if it was read in the last second. It errs late, by a round trip."""
         reading = self._last_reading
         if reading is not None and (age := self.time.elapsed() - reading.asked) < _CLOCK_MEMORY:
-            return self.time.database_time(reading.now + age)
-        with self.read() as connection:
-            return self.now(connection)
+            now = self.time.database_time(reading.now + age)
+        else:
+            with self.read() as connection:
+                now = self.now(connection)
+        # A slow reading errs later than a quick one after it, and jobs must not change places for that.
+        with self._serials.lock:
+            if not 0 < self._last_recent_now - now < _SLOW_ANSWER:
+                self._last_recent_now = now
+            return self._last_recent_now
 
     def serials(self, now: int, count: int = 1) -> int:
         """The first of `count` numbers for new occurrences. They follow the database's clock, and only ever grow."""

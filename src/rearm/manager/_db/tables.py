@@ -64,7 +64,7 @@ queue = table(
     sa.Column("awaited", sa.Boolean, nullable=False),
     sa.Column("search_text", TEXT),
     sa.Index("rearm_queue_line", "state", "line", "due", "occurrence", "shard"),
-    partial_index("rearm_queue_key", "key", "key_place", "occurrence", where="key_place IS NOT NULL"),
+    partial_index("rearm_queue_key", "key", "key_place", "occurrence", "shard", where="key_place IS NOT NULL"),
     partial_index("rearm_queue_expiry", "expires_at", where="expires_at IS NOT NULL"),
 )
 

@@ -145,7 +145,8 @@ def _failure_behind(connection: sa.Connection, own: QueueRow) -> str | None:
     blocked: list[Any] = [own] if own.state == BLOCKED_BY_PARENTS else []
     for child in blocked:
         stuck = parents(child).where(PARENTS_STATE.in_((FAILED, BLOCKED_BY_PARENTS)))
-        for parent in connection.execute(stuck.order_by(PARENTS_STATE != FAILED).limit(_MOST_ANCESTORS)).all():
+        stuck = stuck.order_by(PARENTS_STATE != FAILED, stuck.selected_columns.id).limit(_MOST_ANCESTORS)
+        for parent in connection.execute(stuck).all():
             if parent.state == FAILED:
                 return f"it waits for the job {show(parent.id)}, which has failed"
             if len(blocked) < _MOST_ANCESTORS:

@@ -40,7 +40,7 @@ def _followers(dialect: Dialect) -> Query:
 
 def follow(follower: Task, succeeded: QueueRow) -> None:
     """Give the follower an occurrence with the same scheduled time."""
-    transaction, serial = follower.transaction, follower.transaction.serial()
+    transaction, serial = follower.transaction, follower.transaction.serial(after=follower.schedule.serial)
     id = row_id(FOLLOW, follower.id, serial)
     try:
         follower.add_extra(id, FOLLOW, succeeded.scheduled_at, serial)

@@ -25,7 +25,8 @@ _KEYS_AFTER = _IN_A_KEYS_LINE.where(queue.c.key > sa.bindparam("after")).order_b
 
 def _first_of(key: sa.ColumnElement[Any]) -> Query:
     query = _IN_A_KEYS_LINE.add_columns(queue.c.id, queue.c.task_id, queue.c.occurrence, queue.c.state)
-    return query.where(queue.c.key == key).order_by(queue.c.key, queue.c.key_place, queue.c.occurrence).limit(1)
+    in_order = queue.c.key, queue.c.key_place, queue.c.occurrence, queue.c.shard
+    return query.where(queue.c.key == key).order_by(*in_order).limit(1)
 
 
 def firsts(transaction: Transaction, keys: Collection[str]) -> dict[str, AnyRow | None]:

@@ -96,8 +96,9 @@ class Transaction:
     def now(self) -> int:
         return self.reading.now
 
-    def serial(self, count: int = 1) -> int:
-        return self.database.serials(self.now, count)
+    def serial(self, count: int = 1, *, after: int = 0) -> int:
+        """Another process may have given out numbers up to `after`, though this one's clock is not past them."""
+        return self.database.serials(max(self.now, after + 1), count)
 
     # Locking.
 

@@ -20,12 +20,13 @@ _ROW_AFTER = (
     .order_by(queue.c.id)
     .limit(1)
 )
+# A stretch begins with the last row of the one before, as jobs from two processes may have one place in their line.
 _CHILDREN_AFTER = (
     lines.by_line(sa.select(queue.c.id, queue.c.due, queue.c.occurrence))
     .where(
         queue.c.state == BLOCKED_BY_PARENTS, queue.c.line == sa.bindparam("line"), queue.c.due >= sa.bindparam("due")
     )
-    .where(sa.or_(queue.c.due > sa.bindparam("due"), queue.c.occurrence > sa.bindparam("occurrence")))
+    .where(sa.or_(queue.c.due > sa.bindparam("due"), queue.c.occurrence >= sa.bindparam("occurrence")))
     .order_by(queue.c.line, queue.c.due, queue.c.occurrence)
     .limit(_STEP)
 )

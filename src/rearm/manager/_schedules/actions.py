@@ -174,10 +174,11 @@ def _add_request(task: Task, overrides: dict[str, Any]) -> bool:
     """The answer is False if a request with the same parameters was waiting already."""
     transaction, params = task.transaction, dump(overrides) if overrides else None
     task.state()  # A damaged task is refused.
-    for row in transaction.lock(task.extras(REQUEST)):
+    earlier = transaction.lock(task.extras(REQUEST))
+    for row in earlier:
         if row.kind == REQUEST and row.params == params and row.attempt == 0 and row.state not in IN_PROGRESS:
             return False
-    serial = transaction.serial()
+    serial = transaction.serial(after=max((row.occurrence for row in earlier), default=0))
     task.add_extra(row_id(REQUEST, task.id, serial), REQUEST, transaction.now, serial, params)
     task.line_up()
     return True

@@ -44,7 +44,7 @@ CREATE TABLE rearm_queue (
   PRIMARY KEY (id) WITH (fillfactor = 45)
 ) WITH (fillfactor = 85, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 50);
 CREATE INDEX rearm_queue_expiry ON rearm_queue (expires_at) WHERE expires_at IS NOT NULL;
-CREATE INDEX rearm_queue_key ON rearm_queue (key, key_place, occurrence) WHERE key_place IS NOT NULL;
+CREATE INDEX rearm_queue_key ON rearm_queue (key, key_place, occurrence, shard) WHERE key_place IS NOT NULL;
 CREATE INDEX rearm_queue_line ON rearm_queue (state, line, due, occurrence, shard);
 CREATE TABLE rearm_schedules (
   id VARCHAR(190) COLLATE "C" NOT NULL,
