@@ -9,7 +9,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from rearm._errors import InvalidCallError
 from rearm._time.durations import SECOND, Duration
-from rearm.manager._arguments import connection_to_join
 from rearm.manager._db.database import Database
 from rearm.manager._scheduling import JobScheduler
 
@@ -34,16 +33,14 @@ class AsyncManager:
         self._manager, self._database = manager, database
 
     async def _call(self, method: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
-        given: Any = kwargs.get("connection")
-        if hasattr(given, "session_factory"):  # It is a scoped session, which gives the current one when called.
-            given = given()
-        if given is not None and not hasattr(given, "run_sync"):
-            message = f"connection must be a SQLAlchemy AsyncConnection or AsyncSession, not a {type(given).__name__}"
-            raise InvalidCallError(message, "connection", "wrong_type")
-        if given is not None and await given.run_sync(connection_to_join) is None:
-            kwargs["connection"] = given = None
+        given = kwargs.get("connection")
         if given is None:
             return await self._database.off_the_loop(partial(method, self._manager, *args, **kwargs))
+        if hasattr(given, "session_factory"):  # It is a scoped session, which gives the current one when called.
+            given = given()
+        if not hasattr(given, "run_sync"):
+            message = f"connection must be a SQLAlchemy AsyncConnection or AsyncSession, not a {type(given).__name__}"
+            raise InvalidCallError(message, "connection", "wrong_type")
         if not self._database.is_prepared:
             await self._database.off_the_loop(self._database.prepare)
         # SQLAlchemy runs the plain method in a greenlet, and awaits the driver wherever that would block.

@@ -62,13 +62,7 @@ def parse_time(value: object, zone: tzinfo, field: str) -> int:
     return parse_instant(read_instant(value, zone, field) if isinstance(value, str) else value, field)
 
 
-def connection_to_join(given: Any) -> sa.Connection | None:
-    """In autocommit there is no transaction to join, and no lock would last, unless a listener sends a BEGIN."""
-    connection = _connection_of(given)
-    return None if connection._is_autocommit_isolation() and not connection.dispatch.begin else connection
-
-
-def _connection_of(given: Any) -> sa.Connection:
+def connection_of(given: Any) -> sa.Connection:
     if isinstance(given, sa.Connection):
         return given
     from sqlalchemy.orm import Session, scoped_session

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import date, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from rearm.manager._arguments import (
     check_flag,
     check_run_id,
     check_text,
-    connection_to_join,
+    connection_of,
     parse_time,
 )
 from rearm.manager._checking import TaskChecker
@@ -275,22 +275,20 @@ class TaskEditor(TaskChecker):
     @contextmanager
     def _changing(self, given: Joinable, *, wake: bool = True) -> Iterator[None]:
         """Join the caller's transaction, if there is one, and wake this node when the change is committed."""
-        database, connection = self._database, None if given is None else connection_to_join(given)
-        if connection is None:
+        database = self._database
+        connection = None if given is None else connection_of(given)
+        if connection is not None and dialect_named(connection.dialect.name, "connection") is not database.dialect:
+            message = (
+                f"connection is to {connection.dialect.name}, but the manager's database is {database.engine.name}"
+            )
+            raise InvalidInputError(message, "connection", "wrong_type")
+        with nullcontext() if connection is None else database.joining_caller(connection):
             yield
-            connection = database.joined()
-        else:
-            if dialect_named(connection.dialect.name, "connection") is not database.dialect:
-                message = (
-                    f"connection is to {connection.dialect.name}, but the manager's database is {database.engine.name}"
-                )
-                raise InvalidInputError(message, "connection", "wrong_type")
-            with database.joining(connection):
-                yield
-        if wake and connection is None:
-            self._node.wake()
-        elif wake and connection is not None and self._scheduler.running:
-            database.on_commit(connection, self._node.expect_commit)
+            joined = database.joined()
+            if wake and joined is None:
+                self._node.wake()
+            elif wake and joined is not None and self._scheduler.running:
+                database.on_commit(joined, self._node.expect_commit)
 
 
 def _require_calendar(calendar: object) -> Calendar:

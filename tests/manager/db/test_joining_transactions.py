@@ -55,28 +55,6 @@ def test_a_change_stands_or_falls_with_the_callers_transaction(manager, engine, 
     assert copy_rows(engine) != before
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_connection_in_autocommit_has_no_transaction_to_join(manager, engine, change):
-    """On it a row's lock would end with each statement, and a batch could not be undone."""
-    manager.save(job("on"))
-    manager.save(job("off"), enabled=False)
-    manager.schedule("work", 10, id="job")
-    before, statements = copy_rows(engine), []
-    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        sa.event.listen(connection, "before_cursor_execute", lambda *args: statements.append(args))
-        CHANGES[change](manager, connection=connection)
-        assert (copy_rows(engine) != before, statements) == (True, [])
-
-
-def test_an_engine_in_autocommit_that_begins_by_a_listener_is_joined(manager, engine):
-    own = sa.create_engine(engine.url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-    sa.event.listen(own, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
-    with own.connect() as connection:
-        manager.schedule("work", connection=connection)
-        connection.exec_driver_sql("ROLLBACK")
-    assert manager.tasks() == []
-
-
 @pytest.mark.parametrize("engine", ["mysql"], indirect=True)
 def test_a_taken_id_leaves_the_callers_last_insert_id_and_changes_no_row(manager, engine):
     manager.schedule("work", id="job")

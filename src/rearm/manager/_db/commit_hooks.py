@@ -19,14 +19,22 @@ def on_commit(connection: sa.Connection, callback: Callable[[], None]) -> None:
     _HOOKS[connection].levels[-1][callback] = None
 
 
+def take(connection: sa.Connection) -> list[Callable[[], None]]:
+    """The callbacks that wait, for a transaction that has ended without SQLAlchemy's knowing."""
+    return _HOOKS[connection].take() if connection in _HOOKS else []
+
+
 class _Hooks:
     def __init__(self) -> None:
         self.rollback()
 
-    def commit(self, *_: object) -> None:
+    def take(self) -> list[Callable[[], None]]:
         callbacks = [callback for level in self.levels for callback in level]
         self.rollback()
-        for callback in callbacks:
+        return callbacks
+
+    def commit(self, *_: object) -> None:
+        for callback in self.take():
             callback()
 
     def rollback(self, *_: object) -> None:

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from rearm._log import logger
 from rearm._time.clocks import TimeSource
 from rearm._time.durations import SECOND
-from rearm.manager._db import commit_hooks
+from rearm.manager._db import autocommit, commit_hooks
 from rearm.manager._db.connections import ReplyLost
 from rearm.manager._db.dialects.base import Dialect
 from rearm.manager._db.dialects.batch import Values
@@ -95,6 +95,17 @@ class Database(Schema):
             yield
         finally:
             _JOINED.reset(token)
+
+    @contextmanager
+    def joining_caller(self, connection: sa.Connection) -> Iterator[None]:
+        """Likewise for a caller's connection, on which the block is a transaction if the caller has none."""
+        self.prepare()
+        has_none = autocommit.commits_each_statement(self.dialect, connection)
+        with (
+            autocommit.own_transaction(self.dialect, connection) if has_none else nullcontext(),
+            self.joining(connection),
+        ):
+            yield
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:

@@ -71,6 +71,10 @@ class Dialect(ABC):
 
     # Transactions.
 
+    @abstractmethod
+    def is_in_transaction(self, connection: sa.Connection) -> bool:
+        """Whether a BEGIN has been sent on a connection that is in autocommit."""
+
     def begin_write(self, connection: sa.Connection) -> None:  # noqa: B027
         """Make the transaction one in which reading a row and then writing it is safe."""
 

@@ -19,7 +19,7 @@ from rearm.manager._db.dialects.batch import Batch, Values, chunks
 from rearm.manager._db.migrations.step import NewIndex, qualified
 from rearm.manager._db.tables import queue, runs
 
-_LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
+_LOCK_WAIT_TIMEOUT, _DEADLOCK, _NO_SUCH_SAVEPOINT = 1205, 1213, 1305
 _DENIALS = (1044, 1142, 1143, 1227)
 # A bad value, a trigger's signal, and a failed check on MySQL and on MariaDB. The drivers class these with outages.
 _REFUSALS = (1292, 1644, 3819, 4025)
@@ -54,6 +54,16 @@ class MySQL(Dialect):
 
     def refuses_newer_rows(self, connection: sa.Connection) -> bool:
         return connection.exec_driver_sql("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'").first() is not None
+
+    def is_in_transaction(self, connection: sa.Connection) -> bool:
+        connection.exec_driver_sql("SAVEPOINT rearm_in_transaction")
+        try:
+            connection.exec_driver_sql("RELEASE SAVEPOINT rearm_in_transaction")
+        except sa.exc.DBAPIError as error:
+            if _code(error) != _NO_SUCH_SAVEPOINT:
+                raise
+            return False
+        return True
 
     @contextmanager
     def limiting_silence(self, connection: sa.Connection, seconds: int) -> Iterator[None]:

@@ -61,6 +61,11 @@ class PostgreSQL(Dialect):
     def is_deadlock(self, error: sa.exc.DBAPIError) -> bool:
         return _sqlstate(error) == _DEADLOCK
 
+    def is_in_transaction(self, connection: sa.Connection) -> bool:
+        # A local setting lasts as long as the transaction does.
+        connection.exec_driver_sql("SELECT set_config('rearm.in_transaction', 'yes', true)")
+        return bool(connection.exec_driver_sql("SELECT current_setting('rearm.in_transaction', true)").scalar())
+
     def settings(self, silence: int, *, claiming: bool) -> list[sa.ColumnElement[Any]]:
         settings = {"idle_in_transaction_session_timeout": f"{silence}s"}
         if claiming:

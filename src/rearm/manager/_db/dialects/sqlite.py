@@ -36,6 +36,10 @@ class SQLite(Dialect):
         with suppress(sa.exc.OperationalError):
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
 
+    def is_in_transaction(self, connection: sa.Connection) -> bool:
+        connection.execute(sa.select(1))  # The first statement calls any listener that sends a BEGIN.
+        return bool(connection.connection.driver_connection.in_transaction)  # type: ignore[union-attr]
+
     def begin_write(self, connection: sa.Connection) -> None:
         # A transaction that has read cannot wait for the write lock, so it begins with a write that changes nothing.
         connection.execute(_TAKE_WRITE_LOCK)
