@@ -143,6 +143,34 @@ def test_a_claim_is_run_though_the_connection_breaks_just_after_its_commit(threa
 
 @pytest.mark.slow
 @on("postgres", "mysql")
+def test_a_result_whose_commit_lands_late_is_not_called_refused(threaded_node, database, proxy, monkeypatch, caplog):
+    node, admin = threaded_node(proxy.url, start=False), threaded_node(database, start=False)
+    transactions = node.manager._node.transactions
+    settle_doubts = transactions.settle_doubts
+
+    def let_it_land_after_the_look():
+        settle_doubts()
+        if transactions.in_doubt:
+            query(database, "SELECT id FROM rearm_queue FOR UPDATE")  # This waits for that transaction's end.
+
+    class DelayingTheResult(Statements):
+        def note(self, statement, parameters):
+            if statement.startswith("DELETE FROM rearm_queue") and not self:
+                self.append(statement)
+                proxy.delay_next_commit(1)
+
+    monkeypatch.setattr(transactions, "settle_doubts", let_it_land_after_the_look)
+    node.manager.schedule(node.manager.handler("step")(lambda: None))
+    with DelayingTheResult():
+        node.scheduler.start()
+        eventually(lambda: admin.manager.count_tasks() == 0)
+        assert node.scheduler.shutdown()
+    wait_until(lambda: proxy.commits_delayed)
+    assert "was refused" not in caplog.text
+
+
+@pytest.mark.slow
+@on("postgres", "mysql")
 def test_claims_that_are_given_back_by_a_commit_that_lands_late_run_once(threaded_node, database, proxy, gate):
     """While runs are short a node claims ahead, and gives those claims back if the runs before them are long."""
     node, ran = threaded_node(proxy.url, start=False, pool_size=1), []

@@ -41,6 +41,10 @@ class Backlog(Statements):
                 self.has_overlapped.set()
                 self.amid()
 
+    def wait_until_the_loop_rests(self):
+        """For a body on the pool's only thread. The loop has then claimed all that it is going to."""
+        wait_until(lambda: not self._transactions.in_progress.unwritten and not self._transactions.in_flight)
+
     def drain(self, count=COUNT):
         with self:
             self.scheduler.start()
@@ -75,17 +79,49 @@ def test_a_later_claim_does_not_overtake_when_the_clocks_seem_to_drift(database,
 
     monkeypatch.setattr(Turn, "compare_with_reading", compare_and_drift)
     backlog = Backlog(make_scheduler, database, size=1)
-    waiting = backlog.scheduler._engine.pools["default"].ready
 
     @backlog.manager.handler("wait")
     def wait_for_the_next_claim(n: int):
         if n == 2_000:
-            wait_until(lambda: len(waiting) > 500)
+            backlog.wait_until_the_loop_rests()
         backlog.ran.append(n)
 
     backlog.manager.schedule_many("wait", ({"n": n} for n in range(COUNT)))
     backlog.drain()
     assert backlog.ran == list(range(COUNT))
+
+
+def test_runs_that_are_given_back_keep_their_order(database, make_scheduler):
+    backlog = Backlog(make_scheduler, database, size=1)
+    node = backlog.manager._node
+
+    @backlog.manager.handler("wait")
+    def outlast_the_oldest_claims(n: int):
+        if n == 1_100:
+            backlog.wait_until_the_loop_rests()
+            with node.engine.lock:
+                claims = node.in_progress._ahead
+                oldest = next(each for each in claims if not each.runs[-1].is_taken)
+                for position in range(claims.index(oldest) + 1):
+                    claims[position] = claims[position]._replace(give_back_at=0)
+            wait_until(lambda: not any(each.give_back_at == 0 for each in claims[:]))
+        backlog.ran.append(n)
+
+    backlog.manager.schedule_many("wait", ({"n": n} for n in range(COUNT)))
+    backlog.drain()
+    assert backlog.ran == list(range(COUNT))
+
+
+def test_nothing_is_claimed_ahead_of_higher_jobs_that_cannot_be(database, make_scheduler, monkeypatch):
+    monkeypatch.setattr("rearm.manager._node.loop._FIRST_PAUSE", 50_000)
+    backlog, logged = Backlog(make_scheduler, database, size=1), []
+    backlog.manager.handler("high")(lambda: logged.append(backlog.manager.count_runs()))
+    backlog.manager.schedule_many("high", [{}] * 30, priority=5, expires="1d")
+    backlog.store(range(100))
+    backlog.manager._node.in_progress.durations["body"] = 1
+    backlog.scheduler.start()
+    wait_until(lambda: len(logged) == 30)
+    assert logged[:29] == list(range(1, 30))
 
 
 def test_a_shutdown_gives_back_what_the_turns_in_flight_have_claimed(database, make_scheduler):
@@ -138,16 +174,40 @@ def hold_all_at_once(database, make_scheduler, count):
     return manager, ids, free
 
 
+def refuse_success(engine, id):
+    rule = f"task_id <> '{id}' OR outcome <> 'succeeded'".replace(":", r"\:")
+    execute(engine, f"ALTER TABLE rearm_runs ADD CONSTRAINT picky CHECK ({rule})")
+
+
 def test_a_refused_result_at_a_backlogs_end_stops_no_other(database, make_scheduler):
     manager, ids, free = hold_all_at_once(database, make_scheduler, 200)
     engine = sa.create_engine(database, poolclass=sa.NullPool)
-    rule = f"task_id <> '{ids[100]}' OR outcome <> 'succeeded'".replace(":", r"\:")
-    execute(engine, f"ALTER TABLE rearm_runs ADD CONSTRAINT picky CHECK ({rule})")
+    refuse_success(engine, ids[100])
     with engine.begin() as connection:  # The results pile up behind these locks.
         connection.execute(sa.text("SELECT id FROM rearm_queue FOR UPDATE"))
         free.set()
         wait_until(lambda: len(manager._node.in_progress.unwritten) == 200)
     wait_until(lambda: manager.count_runs(outcome="succeeded") == 199)
+
+
+def test_a_locked_result_does_not_end_the_search_for_a_refused_one(database, make_scheduler):
+    manager, _, free = hold_all_at_once(database, make_scheduler, 10)
+    engine = sa.create_engine(database, poolclass=sa.NullPool, isolation_level="READ COMMITTED")
+    lock = sa.text("SELECT id FROM rearm_queue WHERE id = :id FOR UPDATE")
+    held, unwritten = manager._node.in_progress.held, manager._node.in_progress.unwritten
+    first, second, *_ = held
+    refuse_success(engine, second.row.id)
+    with engine.begin() as keeping_one:
+        keeping_one.execute(lock, {"id": first.row.id})
+        with engine.begin() as keeping_the_others:
+            for claim in list(held)[1:]:
+                keeping_the_others.execute(lock, {"id": claim.row.id})
+            free.set()
+            wait_until(lambda: len(unwritten) == 10)
+            with manager._node.engine.lock:
+                for claim in held:
+                    unwritten[claim] = unwritten.pop(claim)
+        wait_until(lambda: manager.count_runs(outcome="succeeded") == 8)
 
 
 def test_many_locked_results_are_tried_with_pauses(database, make_scheduler, monkeypatch):

@@ -168,6 +168,11 @@ class RunsInProgress:
         if runs and not self.ticket:
             self.engine.timer.add(self, runs[0].safe_until, False)
 
+    def put_last(self, claims: Iterable[Claim]) -> None:
+        """Results that were tried and are still unwritten had locked rows, and must hide no other. The lock is held."""
+        for claim in filter(self.unwritten.__contains__, claims):
+            self.unwritten[claim] = self.unwritten.pop(claim)
+
     def let_go(self, claims: Iterable[Claim]) -> None:
         """The lock is held."""
         for claim in claims:
@@ -203,9 +208,12 @@ class RunsInProgress:
         return self._ahead[0].give_back_at if self._ahead else NEVER
 
     def withdraw_late_runs(self, now: int) -> None:
-        """Take those that were claimed ahead and have not begun by now out of their pools, to be given back."""
+        """Take those that were claimed ahead and have not begun by now out of their pools, to be given back.
+
+        Later ones go with them, as they would otherwise run first.
+        """
         with self.engine.lock:
-            while self._ahead and self._ahead[0].give_back_at <= now:
+            while self._ahead and (self.to_give_back or self._ahead[0].give_back_at <= now):
                 for run in self._ahead.pop(0).runs:
                     if not run.is_taken and run.claim in self.held:
                         run.policy.pool.withdraw(run)

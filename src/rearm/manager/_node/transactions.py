@@ -190,8 +190,10 @@ class Transactions:
         turn.note_starts(self._rated)
         if work.reap and not (singly and transaction.rows.first):
             turn.has_reaped = leases.reap(transaction, turn.endings, 1 if singly else LARGEST_BATCH)
+        # The loop has yet to learn that rows which it has given back are at the front again.
+        may_claim = not turn.given_back and not (singly and transaction.rows.first)
         with engine.lock:
-            self.claiming = bool(work.due) and engine.phase != CLOSED and not (singly and transaction.rows.first)
+            self.claiming = bool(work.due) and engine.phase != CLOSED and may_claim
         if self.claiming:  # More places may have come free since the loop borrowed some.
             turn.claim(self.places.borrow(work.ranks, 0 if self.batch_size == 1 else most), self.places, most)
         turn.take_over(self._keys_to_pass, self._children_to_check)
@@ -220,12 +222,16 @@ class Transactions:
                 run.safe_until = max(safe_until, run.safe_until)
             not_retried = [held[claim] for claim in turn.not_retried if claim in held]
             in_progress.let_go([*turn.completed, *turn.refused, *turn.given_back])
+            in_progress.put_last(turn.results)
             dealt_with = {*turn.given_back, *turn.not_given_back}
             in_progress.to_give_back = [claim for claim in in_progress.to_give_back if claim not in dealt_with]
             ahead = [run for run in started if run.claim in turn.ahead]
             in_progress.rank_ahead(ahead, turn.reading.now, turn.offset)
             in_progress.hold(started, ahead)
             self._submit(turn, started, [held[claim] for claim in turn.not_given_back if claim in held])
+            # A result that was refused may be one that a commit in doubt has written after all.
+            maybe_written = {claim for each in self.in_doubt if each is not turn for claim in each.completed}
+            turn.refused = [claim for claim in turn.refused if claim not in maybe_written]
             self.announcer.announce_soon(turn, not_retried)
         self._plan_what_is_left(turn)
         self.committed.append(transaction)
@@ -253,7 +259,7 @@ class Transactions:
         is_stuck = self._tries_at_wake_ups >= _MOST_TRIES_AT_WAKE_UPS
         self._keys_to_pass -= turn.old_keys
         self._keys_to_pass |= transaction.keys_to_pass - turn.old_keys if is_stuck else transaction.keys_to_pass
-        self._rows_to_try_singly = max(self._rows_to_try_singly - 1, 0) if turn.made_progress else 0
+        self._rows_to_try_singly = max(self._rows_to_try_singly - 1, 0) if turn.made_progress or turn.results else 0
 
     def settle_doubts(self) -> None:
         """Find out whether the transactions whose replies were lost did commit, so that their claims are run."""

@@ -164,6 +164,7 @@ class Claiming:
         is_returnable = _is_returnable(row, options, task)
         self.is_plain &= is_returnable and row.key is None and not row.awaited
         if must_be_returnable and not is_returnable:
+            self.served.add(line)  # It wants only a free place, so its line is not to be paused.
             return False
         if (cause := _why_too_late(row, options, now)) is not None:
             if not self._endings.prepare([row]):
