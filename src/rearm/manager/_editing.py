@@ -264,12 +264,13 @@ class TaskEditor(TaskChecker):
 
     def _edit(self, given: Joinable, action: Callable[[], T], *, wake: bool = True) -> T:
         """A transaction of our own is made again if it loses a deadlock, as racing editors' do on MySQL."""
-        with self._changing(given, wake=wake):
-            for _ in range(_MOST_DEADLOCKS if self._database.joined() is None else 0):
-                try:
+        for _ in range(_MOST_DEADLOCKS if self._database.joined() is None else 0):
+            try:
+                with self._changing(given, wake=wake):
                     return action()
-                except Deadlock:
-                    continue
+            except Deadlock:  # A caller's transaction gets the driver's error instead.
+                continue
+        with self._changing(given, wake=wake):
             return action()
 
     @contextmanager

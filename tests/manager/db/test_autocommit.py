@@ -60,6 +60,24 @@ def test_it_needs_no_second_connection(make_node, autocommit):
     assert ids(manager) == ["job"]
 
 
+@pytest.mark.parametrize("engine", ["postgres", "mysql"], indirect=True)
+def test_an_edit_that_loses_a_deadlock_is_made_again(manager, autocommit, engine):
+    deadlocks = [
+        "DO $$ BEGIN RAISE deadlock_detected; END $$"
+        if engine.name == "postgresql"
+        else "SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213"
+    ]
+    with autocommit.connect() as connection:
+
+        @sa.event.listens_for(connection, "before_cursor_execute")
+        def lose_once(_, __, statement, *rest):
+            if statement.startswith("INSERT INTO rearm_schedules") and deadlocks:
+                connection.exec_driver_sql(deadlocks.pop())
+
+        task = manager.save(TaskDefinition("task", "work", fixed_rate=10), connection=connection)
+    assert (deadlocks, task.revision, ids(manager)) == ([], 1, ["task"])
+
+
 def test_a_dropped_retry_is_told_of_at_once(manager, autocommit, clock, errors):
     manager.handler("fail")(lambda: 1 / 0)
     manager.schedule("fail", id="job", retry=Retry(2, "1h"))

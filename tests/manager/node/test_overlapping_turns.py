@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import pytest
@@ -110,6 +111,23 @@ def test_runs_that_are_given_back_keep_their_order(database, make_scheduler):
     backlog.manager.schedule_many("wait", ({"n": n} for n in range(COUNT)))
     backlog.drain()
     assert backlog.ran == list(range(COUNT))
+
+
+def test_a_locked_row_that_is_to_be_given_back_does_not_slow_another_pool(database, make_scheduler):
+    backlog, free = Backlog(partial(make_scheduler, pools={"other": 1}), database), threading.Event()
+    node = backlog.manager._node
+    backlog.manager.handler("hold", pool="other")(lambda n: n == 1 and free.wait(PATIENCE))
+    ids = backlog.manager.schedule_many("hold", [{"n": n} for n in range(3)])
+    backlog.scheduler.start()
+    wait_until(lambda: node.in_progress._ahead)
+    with sa.create_engine(database, poolclass=sa.NullPool, isolation_level="READ COMMITTED").begin() as connection:
+        connection.execute(sa.text("SELECT id FROM rearm_queue WHERE id = :id FOR UPDATE"), {"id": ids[2]})
+        with node.engine.lock:
+            node.in_progress._ahead[0] = node.in_progress._ahead[0]._replace(give_back_at=0)
+        wait_until(lambda: node.in_progress.to_give_back)
+        backlog.store()
+        wait_until(lambda: any(each.pool.size == 8 for each in node.in_progress._ahead[:]))
+    free.set()
 
 
 def test_nothing_is_claimed_ahead_of_higher_jobs_that_cannot_be(database, make_scheduler, monkeypatch):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
 from rearm.manager._db import commit_hooks
+from rearm.manager._db.connections import Deadlock
 from rearm.manager._db.dialects.base import Dialect
 
 
@@ -25,10 +26,13 @@ def own_transaction(dialect: Dialect, connection: sa.Connection) -> Iterator[Non
         dialect.begin_write(connection)
         yield
         connection.exec_driver_sql("COMMIT")
-    except BaseException:
+    except BaseException as error:
         commit_hooks.take(connection)
         if not connection.invalidated:
-            connection.exec_driver_sql("ROLLBACK")
+            with suppress(sa.exc.DBAPIError):  # SQLite objects if the error has ended the transaction already.
+                connection.exec_driver_sql("ROLLBACK")
+        if isinstance(error, sa.exc.DBAPIError) and dialect.is_deadlock(error):
+            raise Deadlock(f"the database is unavailable: {error.orig}") from error
         raise
     for callback in commit_hooks.take(connection):
         callback()

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from rearm._engine.core import Engine
 from rearm._engine.options import Policy
+from rearm._pools.threads import Pool
 from rearm._time.durations import SECOND, format_duration
 from rearm.manager._db.database import Database
 from rearm.manager._definitions import CheckedOptions, Handlers
@@ -31,6 +33,7 @@ class Ahead(NamedTuple):
     """Runs that were claimed beyond their pool's free places."""
 
     give_back_at: int
+    pool: Pool
     runs: list[StoredRun]
 
 
@@ -163,8 +166,8 @@ class RunsInProgress:
         """The lock is held."""
         for run in runs:
             self.held[run.claim], run.abandoned = run, self._aborted
-        if ahead:
-            self._ahead.append(Ahead(self.engine.time.elapsed() + _LONGEST_WAIT_AHEAD, ahead))
+        for pool, its_runs in groupby(ahead, attrgetter("policy.pool")):
+            self._ahead.append(Ahead(self.engine.time.elapsed() + _LONGEST_WAIT_AHEAD, pool, list(its_runs)))
         if runs and not self.ticket:
             self.engine.timer.add(self, runs[0].safe_until, False)
 
@@ -210,13 +213,18 @@ class RunsInProgress:
     def withdraw_late_runs(self, now: int) -> None:
         """Take those that were claimed ahead and have not begun by now out of their pools, to be given back.
 
-        Later ones go with them, as they would otherwise run first.
+        A pool's later ones go with them, as they would otherwise run first.
         """
+        late_pools = set()
         with self.engine.lock:
-            while self._ahead and (self.to_give_back or self._ahead[0].give_back_at <= now):
-                for run in self._ahead.pop(0).runs:
+            for ahead in self._ahead[:]:
+                if ahead.give_back_at > now and ahead.pool not in late_pools:
+                    continue
+                self._ahead.remove(ahead)
+                for run in ahead.runs:
                     if not run.is_taken and run.claim in self.held:
-                        run.policy.pool.withdraw(run)
+                        late_pools.add(ahead.pool)
+                        ahead.pool.withdraw(run)
                         self.to_give_back.append(run.claim)
                         self.durations.pop(run.claim.row.handler, None)
 

@@ -230,7 +230,7 @@ class Turn:
         in_progress, pace = self._in_progress, max(len(self.completed), self.pace)
         room = min(in_progress.starts_soon(pool_name, first_due), 2 * LARGEST_BATCH)
         room -= len(in_progress.engine.pools[pool_name].ready)
-        return 0 if in_progress.to_give_back else max(min(room, 2 * pace) - claimed, 0)
+        return max(min(room, 2 * pace) - claimed, 0)
 
     def make_runs(self) -> None:
         """They are made while the database is writing, and start once it has committed."""
