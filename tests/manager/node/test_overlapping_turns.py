@@ -171,7 +171,9 @@ def test_cut_connections_cost_no_run_and_repeat_none(database, proxy, make_sched
     assert backlog.manager.count_runs() == COUNT
 
 
-def test_a_row_that_the_database_refuses_stops_no_other(database, make_scheduler):
+def test_a_row_that_the_database_refuses_stops_no_other(database, make_scheduler, monkeypatch):
+    turns, work = [], Transactions.work
+    monkeypatch.setattr(Transactions, "work", lambda self, it: turns.append(1) or work(self, it))
     backlog = Backlog(make_scheduler, database)
     refused = backlog.store()[COUNT - 100]
     engine = sa.create_engine(database, poolclass=sa.NullPool)
@@ -179,6 +181,7 @@ def test_a_row_that_the_database_refuses_stops_no_other(database, make_scheduler
     backlog.drain(COUNT - 1)
     assert sorted(backlog.ran) == [n for n in range(COUNT) if n != COUNT - 100]
     assert backlog.errors == [refused]
+    assert len(turns) < 500  # It is found by halving, and not by trying a batch's rows one by one.
 
 
 def hold_all_at_once(database, make_scheduler, count):

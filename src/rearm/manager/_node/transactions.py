@@ -63,12 +63,17 @@ class Transactions:
         self._keys_to_pass: set[str] = set()
         self._children_to_check: set[str] = set()
         self._tries_at_wake_ups = 0
-        self._rows_to_try_singly = 0
+        # A failure halves this and a success doubles it, so that the row at fault is soon alone in a turn.
+        self._most_rows = _MOST_RESULTS
         self.announcer.reset()
 
     @property
     def _database(self) -> Database:
         return self._client().database
+
+    @property
+    def _is_seeking_a_fault(self) -> bool:
+        return self._most_rows < _MOST_RESULTS
 
     def has_results(self) -> bool:
         return bool(self.in_progress.unwritten or self.in_progress.timeouts or self.in_progress.to_give_back)
@@ -89,7 +94,7 @@ class Transactions:
         if size < _LEAST_TO_OVERLAP or len(work.due) > 1 or not self._engine.time.is_real:
             return False
         has_duties = work.reap or in_progress.timeouts or in_progress.to_give_back or self.has_leftovers()
-        if has_duties or self.in_doubt or self._rows_to_try_singly or self._engine.time.elapsed() >= self.renew_at:
+        if has_duties or self.in_doubt or self._is_seeking_a_fault or self._engine.time.elapsed() >= self.renew_at:
             return False
         if any(Line.read(line).suspect for due in work.due.values() for line in due):  # It needs a free place.
             return False
@@ -140,8 +145,9 @@ class Transactions:
         is_outage = isinstance(error, (DatabaseUnavailableError, OSError, MemoryError))
         if is_outage or not isinstance(error, Exception) or turn is None or turn.transaction.rows.first is None:
             raise error
-        if not turn.takes_one_row:  # After a failure, transactions take one row each, to find the one at fault.
-            self._rows_to_try_singly += len(turn.transaction.rows.held) + len(turn.results) + 1
+        if not turn.takes_one_row:
+            rows = min(max(len(turn.transaction.rows.held), len(turn.results)), self._most_rows)
+            self._most_rows = max(rows // 2, 1)
             return
         for task_id in faulty_rows.get_past(turn, error, self.in_progress):
             self.announcer.report_unreadable_soon(task_id, error)
@@ -178,20 +184,21 @@ class Transactions:
 
     def _decide(self, turn: Turn, work: Work) -> None:
         engine, transaction = self._engine, turn.transaction
-        turn.takes_one_row = singly = self._rows_to_try_singly > 0
-        most = 1 if singly else self.batch_size
+        # While a fault is sought, a turn does only one kind of work.
+        seeking, turn.takes_one_row = self._is_seeking_a_fault, self._most_rows == 1
+        most = min(self.batch_size, self._most_rows)
         must_renew = engine.time.elapsed() >= self.renew_at
-        if not (singly and must_renew):
+        if not (seeking and must_renew):
             turn.note_timeouts()
-            turn.write_results(1 if singly else _MOST_RESULTS)
+            turn.write_results(self._most_rows)
             turn.give_back()
         if must_renew:
             turn.renew()
         turn.note_starts(self._rated)
-        if work.reap and not (singly and transaction.rows.first):
-            turn.has_reaped = leases.reap(transaction, turn.endings, 1 if singly else LARGEST_BATCH)
+        if work.reap and not (seeking and transaction.rows.first):
+            turn.has_reaped = leases.reap(transaction, turn.endings, min(self._most_rows, LARGEST_BATCH))
         # The loop has yet to learn that rows which it has given back are at the front again.
-        may_claim = not turn.given_back and not (singly and transaction.rows.first)
+        may_claim = not turn.given_back and not (seeking and transaction.rows.first)
         with engine.lock:
             self.claiming = bool(work.due) and engine.phase != CLOSED and may_claim
         if self.claiming:  # More places may have come free since the loop borrowed some.
@@ -259,7 +266,7 @@ class Transactions:
         is_stuck = self._tries_at_wake_ups >= _MOST_TRIES_AT_WAKE_UPS
         self._keys_to_pass -= turn.old_keys
         self._keys_to_pass |= transaction.keys_to_pass - turn.old_keys if is_stuck else transaction.keys_to_pass
-        self._rows_to_try_singly = max(self._rows_to_try_singly - 1, 0) if turn.made_progress or turn.results else 0
+        self._most_rows = min(2 * self._most_rows, _MOST_RESULTS)
 
     def settle_doubts(self) -> None:
         """Find out whether the transactions whose replies were lost did commit, so that their claims are run."""

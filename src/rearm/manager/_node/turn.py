@@ -109,10 +109,6 @@ class Turn:
         self.offset = self.offset if lowest <= self.offset <= self.highest_offset else lowest
 
     @property
-    def made_progress(self) -> bool:
-        return bool(self.completed or self.refused or self.given_back or self.has_reaped or self.claiming.served)
-
-    @property
     def is_plain(self) -> bool:
         """Whether more runs like those that it has claimed could all be claimed ahead, before it has committed."""
         return self.claiming.is_plain and not self._has_met_a_limit
