@@ -160,6 +160,9 @@ def test_a_follower_and_shards_are_chosen_in_the_editor(console, manager):
     expect(page.locator("#leaders option")).to_have_attribute("value", "extract")
     field(page, "After the task").fill("extrct")
     press(page, "Create task")
+    expect(page.get_by_text("The task was not saved")).to_be_visible()
+    for _ in range(2):  # The preview does not look for the leader, and its answer must leave the save's mark alone.
+        page.wait_for_event("request", lambda request: request.url.endswith("/preview"))
     expect(field(page, "After the task")).to_have_accessible_description(re.compile("extrct"))
     field(page, "After the task").fill("extract")
     expect(page.locator(".preview .words")).to_contain_text("extract")

@@ -61,6 +61,7 @@ export class Editing {
       this.#setUnsaved(true);
       if (target !== this.#note.control) this.#edits += 1;
       clearErrors(target.closest(".field") ?? target);
+      this.#form.element.toggleAttribute("data-refused", false);
     });
     view.root.replaceChildren(this.#top, form);
     if (!task) this.#form.idControl.focus();
@@ -116,6 +117,7 @@ export class Editing {
   #refuse(error) {
     if (!error.faults?.length) return this.#tell("bad", t("editor.notSaved"), errorText(error));
     const { labels, sentences } = placeFaults(this.#form.element, error.faults);
+    this.#form.element.toggleAttribute("data-refused", true);
     if (labels.length) sentences.unshift(t("editor.correctFields", { labels: joined(labels) }));
     this.#tell("bad", t("editor.notSaved"), sentences.join("\n"));
     this.#form.element.querySelector("[aria-invalid]")?.focus();

@@ -85,7 +85,8 @@ export function previewPanel({ read, scheduleElement, retryCaution }) {
   }
 
   function show({ times, zone, words, warnings, days, inGap }, body) {
-    clearErrors(scheduleElement);
+    // A save checks more than a preview does, so its marks stay until something is typed.
+    if (!scheduleElement.closest("[data-refused]")) clearErrors(scheduleElement);
     const aboutRetry = warnings.filter((warning) => warning.field?.startsWith("retry."));
     patch(retryCaution, aboutRetry.map(inWords).join("\n"));
     let lead = t("editor.inZone", { zone });
